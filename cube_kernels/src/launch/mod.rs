@@ -1,0 +1,167 @@
+//! The one seam through which kernels reach a device.
+//!
+//! Every kernel takes read-only slices, then writable slices, then one struct of `u32` scalars,
+//! then one compile-time value. Any runtime that can pass pointers and integers can launch them.
+
+mod client;
+
+use std::sync::Arc;
+
+use cubecl::prelude::*;
+
+use crate::Precision;
+
+/// A failure that the device reported.
+#[derive(Debug, thiserror::Error)]
+#[error("{0}")]
+pub struct DeviceError(pub String);
+
+/// The run-time arguments of one launch, in the kernel's order.
+pub struct Arguments<'a, B> {
+    /// Buffers that the kernel only reads.
+    pub reads: &'a [&'a B],
+    /// Buffers that the kernel writes, and may read.
+    pub writes: &'a [&'a B],
+    /// The fields of the kernel's struct of scalars.
+    pub scalars: &'a [u32],
+}
+
+/// A device that holds buffers and runs CubeCL kernels on them in order.
+pub trait Launcher: Clone + Send + Sync + 'static {
+    /// Device memory; clones share it, and it outlives every launch that uses it.
+    type Buffer: Clone + Send + Sync + 'static;
+
+    /// The device's limits and features.
+    fn properties(&self) -> Arc<DeviceProperties>;
+    /// The compiler target's properties.
+    fn target(&self) -> Arc<TargetProperties>;
+    /// Whether kernels are compiled as CUDA, and so may hold inline PTX.
+    fn is_cuda(&self) -> bool;
+    /// Reserves uninitialised memory.
+    fn allocate(&self, bytes: usize) -> Self::Buffer;
+    /// Copies host memory to the device.
+    fn upload(&self, bytes: &[u8]) -> Self::Buffer;
+    /// Waits for `buffer` and copies it to the host.
+    fn download(&self, buffer: &Self::Buffer) -> Result<Vec<u8>, DeviceError>;
+    /// `buffer` without its first `bytes`, which are a multiple of the device's alignment.
+    fn skip(&self, buffer: &Self::Buffer, bytes: usize) -> Self::Buffer;
+    /// Queues `kernel`. A failure must surface when a buffer that it writes is read.
+    ///
+    /// # Safety
+    /// Nothing is bounds-checked: with these arguments the kernel must stay inside its buffers.
+    unsafe fn launch(
+        &self,
+        kernel: Box<dyn CubeKernel>,
+        cubes: [u32; 3],
+        arguments: Arguments<'_, Self::Buffer>,
+    );
+}
+
+/// The complex values of a buffer from one of them on.
+pub struct Span<'a, B> {
+    /// The whole buffer.
+    pub buffer: &'a B,
+    /// How many complex values to pass over.
+    pub start: usize,
+    /// The distance between values, in values. Burn pads each `f32` pair to two on CUDA; outputs
+    /// are never padded.
+    pub spacing: usize,
+}
+
+impl<'a, B> Span<'a, B> {
+    /// All of a buffer that has no padding.
+    pub fn whole(buffer: &'a B) -> Self {
+        Self { buffer, start: 0, spacing: 1 }
+    }
+
+    /// Splits `start` into a binding offset and a small remainder, so that kernels index with 32
+    /// bits however large the buffer is.
+    pub(crate) fn bind<L>(&self, launcher: &L, precision: Precision) -> (B, usize)
+    where
+        L: Launcher<Buffer = B>,
+    {
+        let alignment = launcher.properties().memory.alignment.max(256) as usize;
+        let start = self.start * self.spacing;
+        let remainder = start % (alignment / precision.complex_bytes());
+        let bytes = (start - remainder) * precision.complex_bytes();
+        (launcher.skip(self.buffer, bytes), remainder)
+    }
+}
+
+/// Units per cube for kernels with no reason to choose: the most that every device allows.
+pub(crate) const UNITS: usize = 256;
+
+/// Lays `cubes` out within the device's limit per axis. Kernels ignore the few extra ones.
+pub(crate) fn cube_grid(properties: &DeviceProperties, cubes: usize) -> [u32; 3] {
+    let rows = cubes.div_ceil(properties.hardware.max_cube_count.0 as usize);
+    [cubes.div_ceil(rows) as u32, rows as u32, 1]
+}
+
+/// Declares a kernel's struct of scalars, which the host fills in as `usize`.
+macro_rules! scalars {
+    ($(#[$doc:meta])* $name:ident { $($(#[$about:meta])* $field:ident),+ $(,)? }) => {
+        $(#[$doc])*
+        #[derive(CubeType, Clone, Copy)]
+        #[expand(derive(Clone, Copy))]
+        pub(crate) struct $name { $($(#[$about])* pub $field: usize),+ }
+
+        impl $name {
+            pub(crate) fn encode(&self) -> Vec<u32> {
+                vec![$(u32::try_from(self.$field).expect("sizes are checked before launch")),+]
+            }
+        }
+
+        impl LaunchArg for $name {
+            type RuntimeArg = Self;
+            type CompilationArg = ();
+
+            fn register(scalars: Self, launcher: &mut KernelLauncher) {
+                $(<usize as LaunchArg>::register(scalars.$field, launcher);)+
+            }
+
+            fn expand((): &(), builder: &mut KernelBuilder) -> Self::ExpandType {
+                Self::ExpandType { $($field: <usize as LaunchArg>::expand(&(), builder)),+ }
+            }
+        }
+    };
+}
+
+/// Launches a kernel, for the given precision if it is generic over one. Needs an `unsafe` block.
+macro_rules! launch {
+    ($launcher:expr, $module:ident::$kernel:ident[$precision:expr], $($rest:tt)+) => {
+        match $precision {
+            $crate::Precision::F32 => launch!($launcher, $module::$kernel<f32>, $($rest)+),
+            $crate::Precision::F64 => launch!($launcher, $module::$kernel<f64>, $($rest)+),
+        }
+    };
+    (
+        $launcher:expr, $kernel:ty, cubes: $cubes:expr, units: $units:expr,
+        reads: [$($read:expr),*], writes: [$($write:expr),+], $scalars:expr, $spec:expr $(,)?
+    ) => {{
+        let (launcher, cubes) = ($launcher, $cubes);
+        if cubes > 0 {
+            let properties = launcher.properties();
+            let cubes = $crate::launch::cube_grid(&properties, cubes);
+            let scalars = $scalars.encode();
+            let units = CubeDim::new_1d($units as u32).into();
+            let kernel = <$kernel>::new(
+                KernelSettings::new(units, ExecutionMode::Unchecked, AddressType::U32),
+                properties,
+                launcher.target(),
+                $(launch!(@slice $read),)*
+                $(launch!(@slice $write),)+
+                (),
+                $spec,
+            );
+            let arguments = $crate::Arguments {
+                reads: &[$($read),*],
+                writes: &[$($write),+],
+                scalars: &scalars,
+            };
+            launcher.launch(Box::new(kernel), cubes, arguments);
+        }
+    }};
+    (@slice $buffer:expr) => { BufferCompilationArg { inplace: None } };
+}
+
+pub(crate) use {launch, scalars};

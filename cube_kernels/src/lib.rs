@@ -1,0 +1,22 @@
+//! The CubeCL kernels behind [`cube-nufft`](https://docs.rs/cube-nufft), and the host code that
+//! sizes and launches them. Use that crate: this one follows its needs and promises no stable API.
+//!
+//! Nothing here knows a tensor framework. Buffers and launches go through a [`Launcher`], and all
+//! complex data is interleaved and row-major.
+
+mod clear;
+mod complex;
+mod correlate;
+mod fft;
+mod launch;
+mod points;
+mod real;
+mod tiles;
+
+pub use clear::clear;
+pub use correlate::correlate;
+pub use fft::{Factors, LARGEST_PRIME, LineFft, Side};
+pub use launch::{Arguments, DeviceError, Launcher, Span};
+pub use points::{Coordinates, Correction, Frame, Frames, SortedPoints, extents};
+pub use real::{Constants, Precision};
+pub use tiles::{Slab, Tiling};

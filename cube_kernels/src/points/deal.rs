@@ -1,0 +1,160 @@
+//! Writes each work item's description, and orders its points so that neighbouring units start in
+//! different banks of shared memory.
+
+use cubecl::prelude::*;
+
+use super::scan::Starts;
+use super::{ITEM_WORDS, Packing, Record, scramble};
+use crate::launch::{UNITS, scalars};
+
+/// Complex cells that are this far apart share their banks.
+const CLASSES: usize = 16;
+/// The most that an item's boundary moves off an even split.
+pub(super) const JITTER: usize = 32;
+
+scalars!(Dealt { sets, count, bins, slots, tiles0, tiles1, tiles2 });
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(super) struct Dealing {
+    pub packing: Packing,
+    /// How many of an item's points are reordered; any beyond keep their place.
+    pub capacity: usize,
+    pub by_item: bool,
+}
+
+/// Where part `part` of `parts` starts among `count` points. Many parts are made unequal: adding
+/// up equal partial sums would round the same way every time.
+#[cube]
+fn boundary(part: u32, parts: u32, count: u32) -> u32 {
+    let even = part * (count / parts) + min(part, count % parts);
+    let moves = parts > 16 && part > 0 && part < parts;
+    even + select(moves, scramble(part) % JITTER as u32, 0u32)
+}
+
+#[cube(launch_unchecked)]
+pub(super) fn deal_points(
+    records: &[Record],
+    bin_starts: &[Starts],
+    item_starts: &[Starts],
+    owners: &[u32],
+    items: &mut [u32],
+    sorted: &mut [u32],
+    sizes: Dealt,
+    #[comptime] spec: Dealing,
+) {
+    let unit = UNIT_POS as usize;
+    let (set, item) = (CUBE_POS / sizes.slots, CUBE_POS % sizes.slots);
+    if set >= sizes.sets {
+        terminate!();
+    }
+    let set_starts = set * (sizes.bins + 1);
+    if item >= bin_starts[set_starts + sizes.bins].extract(1usize) as usize {
+        if unit < ITEM_WORDS {
+            items[CUBE_POS * ITEM_WORDS + unit] = 0u32;
+        }
+        terminate!();
+    }
+
+    let bin = owners[CUBE_POS] as usize;
+    let mut first = 0u32;
+    let mut end = 0u32;
+    if comptime![spec.by_item] {
+        first += item_starts[CUBE_POS + set].extract(0usize);
+        end += item_starts[CUBE_POS + set + 1].extract(0usize);
+    } else {
+        let starts = bin_starts[set_starts + bin];
+        let held = bin_starts[set_starts + bin + 1] - starts;
+        let part = item as u32 - starts.extract(1usize);
+        let (count, parts) = (held.extract(0usize), held.extract(1usize));
+        first += starts.extract(0usize) + boundary(part, parts, count);
+        end += starts.extract(0usize) + boundary(part + 1, parts, count);
+    }
+    let start = set * sizes.count + first as usize;
+    let len = (end - first) as usize;
+    if unit == 0 {
+        let at = CUBE_POS * ITEM_WORDS;
+        items[at] = start as u32;
+        items[at + 1] = len as u32;
+        items[at + 2] = (bin / sizes.tiles2 / sizes.tiles1 % sizes.tiles0) as u32;
+        items[at + 3] = (bin / sizes.tiles2 % sizes.tiles1) as u32;
+        items[at + 4] = (bin % sizes.tiles2) as u32;
+    }
+
+    let mut order = Shared::<[u32]>::new_slice(spec.capacity);
+    deal_by_class(records, start, min(len, spec.capacity), &mut order, spec);
+    let quads = comptime![spec.packing.quads()];
+    for slot in range_stepped(unit, len, UNITS) {
+        let mut source = slot;
+        if slot < spec.capacity {
+            source = order[slot] as usize;
+        }
+        #[unroll]
+        for quad in 0..quads {
+            let record = records[(start + source) * quads + quad];
+            #[unroll]
+            for word in 0..comptime![(spec.packing.words() - 4 * quad).min(4)] {
+                let plane = comptime![4 * quad + word];
+                sorted[plane * sizes.sets * sizes.count + start + slot] = record.extract(word);
+            }
+        }
+    }
+}
+
+/// Orders points by their rank within their bank class, then by class, like dealing cards.
+#[cube]
+fn deal_by_class(
+    records: &[Record],
+    start: usize,
+    len: usize,
+    order: &mut Shared<[u32]>,
+    #[comptime] spec: Dealing,
+) {
+    let unit = UNIT_POS as usize;
+    let rounds = comptime![spec.capacity.div_ceil(UNITS)];
+    let counts = Shared::<[Atomic<u32>]>::new_slice(CLASSES);
+    if unit < CLASSES {
+        counts[unit].store(0u32);
+    }
+    sync_cube();
+
+    let mut keys = Array::<u32>::new(rounds);
+    #[unroll]
+    for round in 0..rounds {
+        let point = round * UNITS + unit;
+        if point < len {
+            let record = records[(start + point) * comptime![spec.packing.quads()]];
+            let mut cell = 0u32;
+            #[unroll]
+            for axis in 0..spec.packing.dims {
+                let padded_axis = comptime![axis + 3 - spec.packing.dims];
+                let shift = comptime![32 - spec.packing.cell_bits(padded_axis)];
+                cell = cell * comptime![spec.packing.padded[padded_axis] as u32]
+                    + (record.extract(comptime![1 + axis]) >> shift);
+            }
+            let class = cell % CLASSES as u32;
+            keys[round] = counts[class as usize].fetch_add(1u32) * CLASSES as u32 + class;
+        }
+    }
+    sync_cube();
+
+    let mut sizes = Sequence::<u32>::new();
+    #[unroll]
+    for class in 0..CLASSES {
+        sizes.push(counts[class].load());
+    }
+    #[unroll]
+    for round in 0..rounds {
+        let point = round * UNITS + unit;
+        if point < len {
+            let mut before = 0u32;
+            #[unroll]
+            for class in 0..CLASSES {
+                let smaller_keys =
+                    (keys[round] + comptime![(CLASSES - 1 - class) as u32]) / CLASSES as u32;
+                before += min(sizes[class], smaller_keys);
+            }
+            order[before as usize] = point as u32;
+        }
+    }
+    sync_cube();
+}

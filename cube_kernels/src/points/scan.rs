@@ -1,0 +1,110 @@
+//! Running totals over the bins of each point set: of points, and of work items.
+
+use cubecl::prelude::*;
+
+use crate::Launcher;
+use crate::launch::{UNITS, launch, scalars};
+
+/// Each cube adds up everything before its own bins, which saves a launch while cubes are few.
+const MOST_CUBES: usize = 128;
+const GROUP: usize = 16;
+
+/// Where a bin's points start, and where its work items do.
+pub(crate) type Starts = Vector<u32, Const<2>>;
+
+scalars!(Scanned { bins, run, cubes_per_set, cubes, item_points, slots });
+
+/// Returns the `bins + 1` [`Starts`] of each set, and the bin of each of its `slots` work items,
+/// when a bin is split into items of at most `item_points`.
+///
+/// # Safety
+/// `counts` must hold `sets * bins` counters, and no set may need more than `slots` items.
+pub(super) unsafe fn starts<L: Launcher>(
+    launcher: &L,
+    counts: &L::Buffer,
+    [sets, bins]: [usize; 2],
+    item_points: usize,
+    slots: usize,
+) -> (L::Buffer, L::Buffer) {
+    let starts = launcher.allocate(8 * sets * (bins + 1));
+    let owners = launcher.allocate(4 * sets * slots);
+    let run = (bins + 1).div_ceil(UNITS * MOST_CUBES);
+    let cubes_per_set = (bins + 1).div_ceil(UNITS * run);
+    let cubes = sets * cubes_per_set;
+    // SAFETY: both outputs were just sized for what the caller vouches for.
+    unsafe {
+        launch!(
+            launcher, scan::Scan, cubes: cubes, units: UNITS,
+            reads: [counts], writes: [&starts, &owners],
+            Scanned { bins, run, cubes_per_set, cubes, item_points, slots }, GROUP,
+        );
+    }
+    (starts, owners)
+}
+
+#[cube]
+fn needs(count: u32, item_points: usize) -> Starts {
+    let mut needs = Starts::new(count);
+    needs.insert(1usize, (count + item_points as u32 - 1) / item_points as u32);
+    needs
+}
+
+#[cube(launch_unchecked)]
+fn scan(
+    counts: &[u32],
+    starts: &mut [Starts],
+    owners: &mut [u32],
+    sizes: Scanned,
+    #[comptime] group: usize,
+) {
+    if CUBE_POS >= sizes.cubes {
+        terminate!();
+    }
+    let unit = UNIT_POS as usize;
+    let set = CUBE_POS / sizes.cubes_per_set;
+    let cube_first = CUBE_POS % sizes.cubes_per_set * UNITS * sizes.run;
+    let first = cube_first + unit * sizes.run;
+
+    let mut earlier = Starts::new(0u32);
+    for bin in range_stepped(unit, cube_first, UNITS) {
+        earlier += needs(counts[set * sizes.bins + bin], sizes.item_points);
+    }
+    let mut own = Starts::new(0u32);
+    for bin in first..min(first + sizes.run, sizes.bins) {
+        own += needs(counts[set * sizes.bins + bin], sizes.item_points);
+    }
+
+    // One list of both, so that the sum of what precedes a unit's own entry is its start.
+    let mut totals = Shared::<[Starts]>::new_slice(2 * UNITS);
+    let mut groups = Shared::<[Starts]>::new_slice(comptime![2 * UNITS / group]);
+    totals[unit] = earlier;
+    totals[UNITS + unit] = own;
+    sync_cube();
+    if unit < comptime![2 * UNITS / group] {
+        let mut sum = Starts::new(0u32);
+        for member in 0..group {
+            sum += totals[unit * group + member];
+        }
+        groups[unit] = sum;
+    }
+    sync_cube();
+    let entry = UNITS + unit;
+    let mut start = Starts::new(0u32);
+    for before in 0..entry / group {
+        start += groups[before];
+    }
+    for before in entry / group * group..entry {
+        start += totals[before];
+    }
+
+    for bin in first..min(first + sizes.run, sizes.bins + 1) {
+        starts[set * (sizes.bins + 1) + bin] = start;
+        if bin < sizes.bins {
+            let first_item = start.extract(1usize) as usize;
+            start += needs(counts[set * sizes.bins + bin], sizes.item_points);
+            for item in first_item..start.extract(1usize) as usize {
+                owners[set * sizes.slots + item] = bin as u32;
+            }
+        }
+    }
+}

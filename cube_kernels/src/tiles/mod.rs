@@ -1,0 +1,157 @@
+//! Spreading and interpolation between sorted points and a periodic grid.
+
+mod interpolate;
+mod merge;
+mod spread;
+mod sums;
+mod tiling;
+mod work;
+
+use cubecl::features::Plane;
+use cubecl::prelude::*;
+
+pub use tiling::Tiling;
+
+use crate::launch::{UNITS, launch};
+use crate::{Launcher, SortedPoints, Span, clear};
+use interpolate::interpolate_tile;
+use merge::{Merged, merge_tiles};
+use spread::{spread_to_grid, spread_to_tiles};
+use work::{Batch, Job};
+
+/// The vectors of one launch: `stack` consecutive ones for each of `sets` point sets.
+#[derive(Clone, Copy, Debug)]
+pub struct Slab {
+    /// The first point set.
+    pub first_set: usize,
+    /// How many point sets.
+    pub sets: usize,
+    /// How many vectors share each.
+    pub stack: usize,
+}
+
+#[cube]
+pub(crate) fn pick(first: usize, second: usize, third: usize, #[comptime] axis: usize) -> usize {
+    if comptime![axis == 0] {
+        first
+    } else if comptime![axis == 1] {
+        second
+    } else {
+        third
+    }
+}
+
+impl<L: Launcher> SortedPoints<L> {
+    /// Overwrites `grid` with `values` spread onto it, each times its weight or the conjugate.
+    ///
+    /// # Safety
+    /// The slab's sets must exist, and the spans must hold its vectors. Their values, and the
+    /// [`Tiling::scratch`] of all of them, must each be fewer than `2^31`.
+    pub unsafe fn spread(
+        &self,
+        slab: Slab,
+        conjugate: bool,
+        values: Span<'_, L::Buffer>,
+        grid: Span<'_, L::Buffer>,
+    ) {
+        let Self { launcher, tiling, items, sorted, .. } = self;
+        let precision = tiling.precision;
+        let (batch, job, [values, target]) = self.job(slab, conjugate, None, &values, &grid);
+        let weights = self.weights.as_ref().unwrap_or(&values);
+        let vectors = slab.sets * slab.stack;
+        let total = vectors * self.grid.iter().product::<usize>();
+        // SAFETY: sorted points index only their own set and their padded tile, tiles wrap onto
+        // the grid, and the caller vouches for the spans. The stand-in for weights is never read.
+        unsafe {
+            if !tiling.merges {
+                clear(launcher, precision, grid, total);
+                launch!(
+                    launcher, spread_to_grid::SpreadToGrid[precision], cubes: batch.cubes, units: tiling.units,
+                    reads: [items, sorted, weights, &values], writes: [&target], batch, job,
+                );
+                return;
+            }
+            let scratch = vectors * tiling.scratch(self.grid, self.count);
+            let tiles = launcher.allocate(scratch * precision.complex_bytes());
+            launch!(
+                launcher, spread_to_tiles::SpreadToTiles[precision], cubes: batch.cubes, units: tiling.units,
+                reads: [items, sorted, weights, &values], writes: [&tiles], batch, job,
+            );
+            let Batch { stack, first_set, slots, grid_start, cells0, cells1, cells2, .. } = batch;
+            let chunks = self.chunks;
+            launch!(
+                launcher, merge_tiles::MergeTiles[precision], cubes: total.div_ceil(UNITS), units: UNITS,
+                reads: [&self.bin_starts, &tiles], writes: [&target],
+                Merged { total, stack, first_set, slots, chunks, grid_start, cells0, cells1, cells2 },
+                tiling.packing(),
+            );
+        }
+    }
+
+    /// Overwrites `values` with `grid` read at the points, each times its weight or the conjugate.
+    /// With `slope`, gives the derivative along that axis instead, per cell.
+    ///
+    /// # Safety
+    /// As for [`spread`](Self::spread).
+    pub unsafe fn interpolate(
+        &self,
+        slab: Slab,
+        conjugate: bool,
+        slope: Option<usize>,
+        grid: Span<'_, L::Buffer>,
+        values: Span<'_, L::Buffer>,
+    ) {
+        let Self { launcher, tiling, items, sorted, .. } = self;
+        let (batch, job, [values, grid]) = self.job(slab, conjugate, slope, &values, &grid);
+        // SAFETY: as in `spread`.
+        unsafe {
+            launch!(
+                launcher, interpolate_tile::InterpolateTile[tiling.precision],
+                cubes: batch.cubes, units: tiling.units,
+                reads: [items, sorted, self.weights.as_ref().unwrap_or(&grid), &grid],
+                writes: [&values], batch, job,
+            );
+        }
+    }
+
+    /// The arguments of a launch, with the buffers of values and grid as it binds them.
+    fn job(
+        &self,
+        slab: Slab,
+        conjugate: bool,
+        slope: Option<usize>,
+        values: &Span<'_, L::Buffer>,
+        grid: &Span<'_, L::Buffer>,
+    ) -> (Batch, Job, [L::Buffer; 2]) {
+        let (values_buffer, values_start) = values.bind(&self.launcher, self.tiling.precision);
+        let (grid_buffer, grid_start) = grid.bind(&self.launcher, self.tiling.precision);
+        let mut tiling = self.tiling.clone();
+        tiling.vectors = tiling.vectors.min(1 << slab.stack.ilog2());
+        let groups = slab.stack.div_ceil(tiling.vectors);
+        let [cells0, cells1, cells2] = self.grid;
+        let batch = Batch {
+            cubes: slab.sets * groups * self.slots,
+            slots: self.slots,
+            stack: slab.stack,
+            groups,
+            first_set: slab.first_set,
+            count: self.count,
+            total: self.sets * self.count,
+            values_start,
+            values_spacing: values.spacing,
+            grid_start,
+            grid_spacing: grid.spacing,
+            cells0,
+            cells1,
+            cells2,
+        };
+        let job = Job {
+            tiling,
+            weights: self.weights.as_ref().map(|_| conjugate),
+            slope,
+            cuda: self.launcher.is_cuda(),
+            planes: self.launcher.properties().features.plane.contains(Plane::Ops),
+        };
+        (batch, job, [values_buffer, grid_buffer])
+    }
+}

@@ -1,0 +1,126 @@
+//! The compile-time shape of spreading and interpolation.
+
+use crate::points::{ITEM_WORDS, Packing};
+use crate::real::WORD_SHIFTS;
+use crate::{Constants, Precision};
+
+/// The largest term of a fixed-point sum; see `Real::fixed_product`.
+pub(super) const FULL_SCALE: f64 = 0.98 * (1 << 22) as f64;
+/// How many full-scale terms a 32-bit sum holds.
+pub(super) const HEADROOM: usize = 512;
+
+/// How a grid is cut into tiles, and how one cube handles a tile. Arrays have three axes; the
+/// leading ones have size 1 where `dims` is smaller.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Tiling {
+    /// The type of coordinates and values.
+    pub precision: Precision,
+    /// How many coordinates a point has.
+    pub dims: usize,
+    /// How many cells the window covers along an axis.
+    pub width: usize,
+    /// Each tap as a polynomial on `[-1, 1]`, lowest power first, at most 1 in magnitude. Mirrored
+    /// taps are mirror images.
+    pub taps: Constants,
+    /// The cells in which a tile's windows start.
+    pub tile: [usize; 3],
+    /// Units per cube: a multiple of 32, at most 512.
+    pub units: usize,
+    /// A crowded tile is split into work items of about this many points: 128 to 4096.
+    pub item_points: usize,
+    /// About how many of the caller's consecutive points are sorted together, so that their values
+    /// stay in cache.
+    pub chunk_points: usize,
+    /// The 32-bit words of a fixed-point sum: up to 2 for `f32`, and 3 for `f64`.
+    pub words: usize,
+    /// The most vectors that share a cube, and so the window's taps.
+    pub vectors: usize,
+    /// Whether cubes write whole tiles for a second kernel to add up, instead of adding to the
+    /// grid with floating-point atomics.
+    pub merges: bool,
+    /// Whether results must repeat bit for bit. Needs `merges`.
+    pub deterministic: bool,
+}
+
+impl Tiling {
+    /// The window's width along `axis`.
+    pub fn reach(&self, axis: usize) -> usize {
+        if axis + self.dims < 3 { 1 } else { self.width }
+    }
+
+    /// A tile's size with the cells that its windows spill into.
+    pub fn padded(&self) -> [usize; 3] {
+        std::array::from_fn(|axis| self.tile[axis] + self.reach(axis) - 1)
+    }
+
+    /// How many cells a padded tile has.
+    pub fn cells(&self) -> usize {
+        self.padded().iter().product()
+    }
+
+    /// The shared memory that the hungrier of the two kernels needs.
+    pub fn shared_bytes(&self) -> usize {
+        self.vectors * (8 * self.words.max(self.precision.words()) * self.cells() + 4)
+    }
+
+    /// How many tiles cover `grid` along each axis.
+    pub fn tiles(&self, grid: [usize; 3]) -> [usize; 3] {
+        std::array::from_fn(|axis| grid[axis].div_ceil(self.tile[axis]))
+    }
+
+    /// How many chunks `count` points are sorted in.
+    pub fn chunks(&self, count: usize) -> usize {
+        count.div_ceil(self.chunk_points).max(1)
+    }
+
+    fn bins(&self, grid: [usize; 3], count: usize) -> usize {
+        self.chunks(count) * self.tiles(grid).iter().product::<usize>()
+    }
+
+    /// The most work items that `count` points can need.
+    pub fn slots(&self, grid: [usize; 3], count: usize) -> usize {
+        self.bins(grid, count).min(count) + count / self.item_points
+    }
+
+    /// How many complex values spreading one vector holds besides the grid.
+    pub fn scratch(&self, grid: [usize; 3], count: usize) -> usize {
+        if self.merges { self.slots(grid, count) * self.cells() } else { 0 }
+    }
+
+    /// The bytes of the largest buffer that sorting `sets` sets, or spreading a vector, allocates.
+    pub fn largest_buffer(&self, grid: [usize; 3], sets: usize, count: usize) -> usize {
+        let records = 4 * self.packing().words().next_multiple_of(4) * count;
+        let tables = (8 * self.bins(grid, count) + 8).max(4 * ITEM_WORDS * self.slots(grid, count));
+        let scratch = self.scratch(grid, count) * self.precision.complex_bytes();
+        records.max(tables).saturating_mul(sets).max(scratch)
+    }
+
+    /// The worst rms rounding error of a spread term, over the rms of the values. That is when one
+    /// value dwarfs the rest of its work item, and so sets the scale for all.
+    pub fn rounding(&self) -> f64 {
+        let points = self.item_points as f64;
+        let margin = if self.deterministic { (points / HEADROOM as f64).max(1.0) } else { 1.0 };
+        let step = margin / FULL_SCALE / f64::from(1 << WORD_SHIFTS[self.words - 1]);
+        step * (2.0 * points / 12.0).sqrt()
+    }
+
+    pub(crate) fn packing(&self) -> Packing {
+        Packing {
+            precision: self.precision,
+            dims: self.dims,
+            tile: self.tile,
+            padded: self.padded(),
+        }
+    }
+
+    /// The even and odd powers of `tap`, or of its derivative by the point's position in cells.
+    pub(super) fn halves(&self, tap: usize, slope: bool) -> [Vec<f64>; 2] {
+        let terms = self.taps.len() / self.width;
+        let term = |power: usize| match power + usize::from(slope) {
+            beyond if beyond >= terms => 0.0,
+            power if slope => 2.0 * power as f64 * self.taps.get(tap * terms + power),
+            power => self.taps.get(tap * terms + power),
+        };
+        [0, 1].map(|first| (first..terms).step_by(2).map(term).collect())
+    }
+}

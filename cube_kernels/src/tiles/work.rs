@@ -1,0 +1,210 @@
+//! What spreading and interpolation share: a cube's share of the job, and a point's footprint.
+
+use cubecl::prelude::*;
+
+use super::{Tiling, pick};
+use crate::complex::{Cx, Pair};
+use crate::launch::scalars;
+use crate::points::{INDEX_MASK, ITEM_WORDS, POISONED};
+use crate::real::{Real, constant, poison, polynomial};
+
+/// Loops over a window are unrolled up to this many operations on shared memory.
+const UNROLLED: usize = 900;
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub(super) struct Job {
+    /// With `vectors` as used in this launch.
+    pub tiling: Tiling,
+    /// Whether points have weights, and if so whether to conjugate them.
+    pub weights: Option<bool>,
+    /// The axis along which the window is replaced by its derivative.
+    pub slope: Option<usize>,
+    pub cuda: bool,
+    pub planes: bool,
+}
+
+impl Job {
+    pub fn unrolls(&self, operations_per_cell: usize) -> bool {
+        let cells = self.tiling.width.pow(self.tiling.dims as u32);
+        self.tiling.dims < 3 || self.cuda && cells * operations_per_cell <= UNROLLED
+    }
+}
+
+scalars!(Batch {
+    cubes,
+    slots,
+    /// The vectors of one set in this launch, and how many cubes they take per work item.
+    stack,
+    groups,
+    first_set,
+    /// The points of one set, and of all.
+    count,
+    total,
+    values_start,
+    values_spacing,
+    grid_start,
+    grid_spacing,
+    cells0,
+    cells1,
+    cells2,
+});
+
+#[derive(CubeType)]
+pub(super) struct Work {
+    /// The range of sorted points.
+    pub start: usize,
+    pub end: usize,
+    pub item: usize,
+    /// The first of the cube's vectors, and how many of them exist.
+    pub first_vector: usize,
+    pub live: usize,
+    origin: Sequence<usize>,
+    batch: Batch,
+}
+
+#[cube]
+impl Work {
+    pub fn of_cube(items: &[u32], batch: Batch, #[comptime] tiling: Tiling) -> Work {
+        let cube = min(CUBE_POS, batch.cubes - 1);
+        let (item, group) = (cube % batch.slots, cube / batch.slots);
+        let set = group / batch.groups;
+        let first = group % batch.groups * tiling.vectors;
+        let at = ((batch.first_set + set) * batch.slots + item) * ITEM_WORDS;
+        let mut origin = Sequence::new();
+        #[unroll]
+        for axis in 0..3usize {
+            origin.push(items[at + 2 + axis] as usize * comptime![tiling.tile[axis]]);
+        }
+        let start = items[at] as usize;
+        Work {
+            start,
+            end: start + select(CUBE_POS == cube, items[at + 1] as usize, 0usize),
+            item,
+            first_vector: set * batch.stack + first,
+            live: min(batch.stack - first, tiling.vectors),
+            origin,
+            batch,
+        }
+    }
+
+    /// A cube short of vectors repeats its last one, and drops the result.
+    fn vector(&self, #[comptime] vector: usize) -> usize {
+        if comptime![vector == 0] {
+            self.first_vector
+        } else {
+            self.first_vector + min(self.live - 1, vector)
+        }
+    }
+
+    pub fn value_address(&self, tag: u32, #[comptime] vector: usize) -> usize {
+        let index = self.vector(vector) * self.batch.count + (tag & INDEX_MASK) as usize;
+        self.batch.values_start + index * self.batch.values_spacing
+    }
+
+    pub fn grid_address(&self, grid_cell: usize, #[comptime] vector: usize) -> usize {
+        let cells = self.batch.cells0 * self.batch.cells1 * self.batch.cells2;
+        self.batch.grid_start + (self.vector(vector) * cells + grid_cell) * self.batch.grid_spacing
+    }
+
+    /// The cell of the periodic grid that a cell of the padded tile stands for.
+    pub fn grid_cell(&self, cell: usize, #[comptime] tiling: Tiling) -> usize {
+        let padded = comptime![tiling.padded()];
+        let mut address = 0usize;
+        #[unroll]
+        for axis in comptime![3 - tiling.dims]..3usize {
+            let cells = pick(self.batch.cells0, self.batch.cells1, self.batch.cells2, axis);
+            let stride = comptime![padded[axis + 1..].iter().product::<usize>()];
+            let unwrapped = self.origin[axis] + cell / stride % comptime![padded[axis]];
+            // On a grid smaller than the tile, cells that no window reaches would wrap twice.
+            let wrapped = min(min(unwrapped, unwrapped - cells), cells - 1);
+            address = address * cells + wrapped;
+        }
+        address
+    }
+}
+
+/// `value` times its point's weight, or NaN if the point is not finite.
+#[cube]
+pub(super) fn weighted<F: Real>(
+    value: Cx<F>,
+    weights: &[Pair<F>],
+    slot: usize,
+    tag: u32,
+    #[comptime] job: Job,
+) -> Cx<F> {
+    let value = value.scaled(poison::<F>(tag >= POISONED));
+    if comptime![job.weights.is_some()] {
+        value.times(Cx::<F>::load(weights[slot]).conjugated_if(comptime![job.weights.unwrap()]))
+    } else {
+        value
+    }
+}
+
+/// The cells that a point's window covers, and its taps along each axis.
+#[derive(CubeType)]
+pub(super) struct Footprint<F: Real> {
+    /// The first cell, within the padded tile.
+    pub cell: usize,
+    pub outer: Array<F>,
+    pub middle: Array<F>,
+    pub inner: Array<F>,
+}
+
+#[cube]
+impl<F: Real> Footprint<F> {
+    pub fn of(sorted: &[u32], slot: usize, total: usize, #[comptime] job: Job) -> Footprint<F> {
+        let (first0, outer) = taps::<F>(sorted, slot, total, 0usize, comptime![job.clone()]);
+        let (first1, middle) = taps::<F>(sorted, slot, total, 1usize, comptime![job.clone()]);
+        let (first2, inner) = taps::<F>(sorted, slot, total, 2usize, comptime![job.clone()]);
+        let padded = comptime![job.tiling.padded()];
+        let cell = (first0 * comptime![padded[1]] + first1) * comptime![padded[2]] + first2;
+        Footprint::<F> { cell, outer, middle, inner }
+    }
+}
+
+#[cube]
+fn taps<F: Real>(
+    sorted: &[u32],
+    slot: usize,
+    total: usize,
+    #[comptime] axis: usize,
+    #[comptime] job: Job,
+) -> (usize, Array<F>) {
+    let dims = comptime![job.tiling.dims];
+    let width = comptime![job.tiling.reach(axis)];
+    let mut taps = Array::<F>::new(width);
+    let mut first = 0usize;
+    if comptime![axis + dims < 3] {
+        taps[0] = F::new(1.0f32);
+    } else {
+        let plane = comptime![axis + dims - 2];
+        let bits = comptime![job.tiling.packing().cell_bits(axis)];
+        let word = sorted[plane * total + slot];
+        first += (word >> (32 - bits)) as usize;
+
+        let coarse = F::cast_from(i32::reinterpret((word << bits) ^ 0x8000_0000));
+        let fine = if comptime![job.tiling.precision.words() == 2] {
+            let unit = constant::<F>(comptime![0.5f64.powi(63 - bits as i32)]);
+            F::cast_from(sorted[(plane + dims) * total + slot]) * unit
+        } else {
+            // The middle of the bits that were dropped.
+            constant::<F>(comptime![0.5f64.powi(32 - bits as i32)])
+        };
+        let offset = fma(coarse, constant::<F>(comptime![0.5f64.powi(31)]), fine);
+        let slope = comptime![job.slope == Some(plane - 1)];
+        #[unroll]
+        for tap in 0..comptime![width.div_ceil(2)] {
+            let halves = comptime![job.tiling.halves(tap, slope)];
+            let even = polynomial::<F>(offset * offset, comptime![halves[0].clone()]);
+            if comptime![2 * tap + 1 == width && !slope] {
+                taps[tap] = even;
+            } else {
+                let odd = polynomial::<F>(offset * offset, comptime![halves[1].clone()]);
+                let mirrored = fma(-offset, odd, even);
+                taps[comptime![width - 1 - tap]] = if slope { -mirrored } else { mirrored };
+                taps[tap] = fma(offset, odd, even);
+            }
+        }
+    }
+    (first, taps)
+}

@@ -1,0 +1,326 @@
+//! One transform, and optionally its gradients, from a safetensors file to another. The benchmarks
+//! drive the crate through this; `benches/README.md` describes the files.
+
+mod arrays;
+#[path = "../common/device.rs"]
+mod device;
+mod timing;
+
+use std::collections::HashMap;
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+use anyhow::{Context, Result, bail, ensure};
+use burn::tensor::{Device, Tensor};
+use clap::{Parser, ValueEnum};
+use cube_nufft::burn::{Gridder, Plan, Type3Plan, fft};
+use cube_nufft::{FftOptions, Options, Order, Sign};
+
+use arrays::{Array, reshape};
+use timing::median_ms;
+
+/// Applies one transform to the tensors of a safetensors file.
+#[derive(Parser)]
+struct Arguments {
+    input: PathBuf,
+    output: PathBuf,
+    #[arg(long = "type")]
+    kind: Kind,
+    /// The grid, for type 1 and spreading.
+    #[arg(long, value_delimiter = ',')]
+    shape: Option<Vec<usize>>,
+    #[arg(long, allow_negative_numbers = true)]
+    tolerance: Option<f64>,
+    /// The sign of the exponent.
+    #[arg(long, allow_negative_numbers = true, value_parser = ["1", "-1"])]
+    sign: Option<String>,
+    /// By default centered, and for `fft` FFT order.
+    #[arg(long)]
+    order: Option<Ordering>,
+    /// The axes of `fft`, comma-separated, from the front. By default all.
+    #[arg(long, num_args = 0..=1, default_missing_value = "")]
+    axes: Option<String>,
+    #[arg(long, default_value = "cpu")]
+    device: device::Backend,
+    #[arg(long, default_value = "burn", value_parser = ["burn"])]
+    framework: String,
+    #[arg(long)]
+    deterministic: bool,
+    /// Prints `execute_ms` and `points_ms` as JSON; with a cotangent, `backward_ms` too.
+    #[arg(long)]
+    time: bool,
+}
+
+#[derive(Clone, Copy, PartialEq, ValueEnum)]
+enum Kind {
+    #[value(name = "1")]
+    Type1,
+    #[value(name = "2")]
+    Type2,
+    #[value(name = "3")]
+    Type3,
+    Normal,
+    Fft,
+    Spread,
+    Interpolate,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+enum Ordering {
+    Centered,
+    Fft,
+}
+
+type Arrays = HashMap<String, Array>;
+
+fn main() -> ExitCode {
+    let outcome = match Arguments::try_parse() {
+        Ok(arguments) => run(&arguments),
+        Err(usage) if usage.use_stderr() => Err(usage.into()),
+        Err(help) => help.exit(),
+    };
+    outcome.map_or_else(
+        |error| {
+            eprintln!("transform: {error:#}");
+            ExitCode::FAILURE
+        },
+        |()| ExitCode::SUCCESS,
+    )
+}
+
+fn run(arguments: &Arguments) -> Result<()> {
+    let device = arguments.device.device()?;
+    let arrays = arrays::load(&arguments.input, &device)
+        .with_context(|| format!("reading {}", arguments.input.display()))?;
+    let values = get(&arrays, "values")?;
+    for (name, array) in &arrays {
+        let (expected, found) = (values.flat.dtype().name(), array.flat.dtype().name());
+        ensure!(
+            expected == found,
+            "`{name}`: expected dtype {expected}, as `values` has, got {found}"
+        );
+    }
+    let job = Job { arguments, device, arrays: &arrays };
+    match (arguments.kind, values.shape.len()) {
+        (Kind::Fft, 1) => job.fft::<1>(),
+        (Kind::Fft, 2) => job.fft::<2>(),
+        (Kind::Fft, 3) => job.fft::<3>(),
+        (Kind::Fft, 4) => job.fft::<4>(),
+        (Kind::Fft, 5) => job.fft::<5>(),
+        (Kind::Fft, 6) => job.fft::<6>(),
+        (Kind::Fft, 7) => job.fft::<7>(),
+        (Kind::Fft, 8) => job.fft::<8>(),
+        (Kind::Fft, 9) => job.fft::<9>(),
+        (Kind::Fft, rank) => bail!("`values`: expected 1 to 9 axes, got {rank}"),
+        (Kind::Type3, _) => job.type3(),
+        _ => match get(&arrays, "points")?.shape.last() {
+            Some(2) => job.gridded::<5>(),
+            Some(3) => job.gridded::<6>(),
+            _ => job.gridded::<4>(),
+        },
+    }
+}
+
+fn get<'a>(arrays: &'a Arrays, name: &str) -> Result<&'a Array> {
+    arrays.get(name).with_context(|| format!("the input has no tensor `{name}`"))
+}
+
+struct Job<'a> {
+    arguments: &'a Arguments,
+    device: Device,
+    arrays: &'a Arrays,
+}
+
+/// Point arrays as `[B, M, D]`, where a shared one has `B = 1`.
+type Clouds = Vec<Tensor<3>>;
+
+impl Job<'_> {
+    fn sign(&self, default: Sign) -> Sign {
+        self.arguments
+            .sign
+            .as_deref()
+            .map_or(default, |sign| if sign == "1" { Sign::Plus } else { Sign::Minus })
+    }
+
+    fn order(&self, default: Order) -> Order {
+        self.arguments.order.map_or(default, |order| match order {
+            Ordering::Centered => Order::Centered,
+            Ordering::Fft => Order::Fft,
+        })
+    }
+
+    fn options(&self) -> Options {
+        let Arguments { kind, tolerance, deterministic, .. } = *self.arguments;
+        let options =
+            Options::new().order(self.order(Order::Centered)).deterministic(deterministic);
+        let options = tolerance.map_or(options, |tolerance| options.tolerance(tolerance));
+        match kind {
+            Kind::Type2 | Kind::Normal => options.type2_sign(self.sign(Sign::Minus)),
+            _ => options.type1_sign(self.sign(Sign::Plus)),
+        }
+    }
+
+    fn fft<const R: usize>(&self) -> Result<()> {
+        let shape = &get(self.arrays, "values")?.shape;
+        let axes: Vec<usize> = match &self.arguments.axes {
+            Some(axes) => axes
+                .split_terminator(',')
+                .map(str::parse)
+                .collect::<Result<_, _>>()
+                .context("--axes")?,
+            None => (0..R - 1).collect(),
+        };
+        let options = FftOptions::new().sign(self.sign(Sign::Minus)).order(self.order(Order::Fft));
+        let apply = |(): &(), values: Tensor<R>| Ok(fft(values, &axes, options)?);
+        self.execute(&[], R - 1, shape, |_, _| Ok(()), apply)
+    }
+
+    fn type3(&self) -> Result<()> {
+        let plan = |clouds: Clouds, previous: Option<&Type3Plan>| {
+            let (points, targets) = (clouds[0].clone(), clouds[1].clone());
+            Ok(match previous {
+                Some(previous) => previous.with_points(points, targets),
+                None => Type3Plan::new(points, targets, self.options()),
+            }?)
+        };
+        let apply = |plan: &Type3Plan, values: Tensor<4>| Ok(plan.type3::<4, 4>(values)?);
+        self.execute(&["points", "targets"], 1, &self.stacked(1)?, plan, apply)
+    }
+
+    /// Everything between points and a grid. `G` is the rank of `[B, stack, ..grid, 2]`.
+    fn gridded<const G: usize>(&self) -> Result<()> {
+        let kind = self.arguments.kind;
+        let axes = if matches!(kind, Kind::Type1 | Kind::Spread) { 1 } else { G - 3 };
+        let stacked = self.stacked(axes)?;
+        let grid = match (&self.arguments.shape, kind) {
+            (Some(shape), _) => &shape[..],
+            (None, Kind::Type1 | Kind::Spread) => bail!("this type needs --shape"),
+            (None, _) => &stacked[2..G - 1],
+        };
+        let plan = |mut clouds: Clouds, previous: Option<&Plan>| {
+            Ok(match previous {
+                Some(previous) => previous.with_points(clouds.remove(0)),
+                None => Plan::new(clouds.remove(0), grid, self.options()),
+            }?)
+        };
+        let gridder = |mut clouds: Clouds, previous: Option<&Gridder>| {
+            Ok(match previous {
+                Some(previous) => previous.with_points(clouds.remove(0)),
+                None => Gridder::new(clouds.remove(0), grid, self.options()),
+            }?)
+        };
+        let names = &["points"];
+        match kind {
+            Kind::Type1 => {
+                self.execute(names, axes, &stacked, plan, |it, x| Ok(it.type1::<4, G>(x)?))
+            }
+            Kind::Type2 => {
+                self.execute(names, axes, &stacked, plan, |it, x| Ok(it.type2::<G, 4>(x)?))
+            }
+            Kind::Spread => {
+                self.execute(names, axes, &stacked, gridder, |it, x| Ok(it.spread::<4, G>(x)?))
+            }
+            Kind::Interpolate => {
+                self.execute(names, axes, &stacked, gridder, |it, x| Ok(it.interpolate::<G, 4>(x)?))
+            }
+            _ => self.execute(names, axes, &stacked, plan, |it, x| {
+                Ok(it.type1::<4, G>(self.weighted(it.type2::<G, 4>(x)?)?)?)
+            }),
+        }
+    }
+
+    fn weighted(&self, samples: Tensor<4>) -> Result<Tensor<4>> {
+        let Some(Array { flat, shape }) = self.arrays.get("weights") else { return Ok(samples) };
+        let count = samples.dims()[2];
+        ensure!(*shape == [count], "`weights`: expected shape [{count}], got {shape:?}");
+        Ok(samples * reshape(flat.clone(), &[1, 1, count, 1]))
+    }
+
+    /// The shape of `values`, which has `axes` transformed axes, with two batch axes.
+    fn stacked(&self, axes: usize) -> Result<Vec<usize>> {
+        let shape = &get(self.arrays, "values")?.shape;
+        let batch = shape.len().checked_sub(axes + 1);
+        let batch = batch.with_context(|| {
+            format!("`values`: expected at least {} axes, got {shape:?}", axes + 1)
+        })?;
+        let (items, stack) = shape[..batch].split_first().unwrap_or((&1, &[]));
+        Ok([&[*items, stack.iter().product()], &shape[batch..]].concat())
+    }
+
+    fn clouds(&self, names: &[&str], flats: &[Tensor<1>]) -> Result<Clouds> {
+        let cloud = |(name, flat): (&&str, &Tensor<1>)| match get(self.arrays, name)?.shape[..] {
+            [count, dims] => Ok(reshape(flat.clone(), &[1, count, dims])),
+            [items, count, dims] => Ok(reshape(flat.clone(), &[items, count, dims])),
+            ref shape => bail!("`{name}`: expected shape [M, D] or [B, M, D], got {shape:?}"),
+        };
+        names.iter().zip(flats).map(cloud).collect()
+    }
+
+    /// Plans from the arrays `names`, applies the plan to `values` in `shape`, and saves or times
+    /// what was asked for. `axes` of the values are not batch axes.
+    fn execute<P, const I: usize, const O: usize>(
+        &self,
+        names: &[&str],
+        axes: usize,
+        shape: &[usize],
+        plan: impl Fn(Clouds, Option<&P>) -> Result<P>,
+        apply: impl Fn(&P, Tensor<I>) -> Result<Tensor<O>>,
+    ) -> Result<()> {
+        let inputs = [&["values"], names].concat();
+        let arrays =
+            inputs.iter().map(|name| get(self.arrays, name)).collect::<Result<Vec<_>>>()?;
+        let flats: Vec<_> = arrays.iter().map(|array| array.flat.clone()).collect();
+        let (values, clouds) = (reshape(flats[0].clone(), shape), self.clouds(names, &flats[1..])?);
+        let planned = plan(clouds.clone(), None)?;
+        let output = apply(&planned, values.clone())?;
+
+        let mut output_shape = output.dims().to_vec();
+        if !names.is_empty() {
+            let batch = &arrays[0].shape[..arrays[0].shape.len() - axes - 1];
+            let has_items =
+                !batch.is_empty() || arrays[1..].iter().any(|array| array.shape.len() == 3);
+            output_shape.splice(usize::from(has_items)..2, batch.iter().skip(1).copied());
+        }
+        let mut times = serde_json::Map::new();
+        let mut results = vec![("output".to_owned(), Array::new(output.clone(), &output_shape))];
+
+        if let Some(cotangent) = self.arrays.get("cotangent") {
+            ensure!(
+                cotangent.shape == output_shape,
+                "`cotangent`: expected shape {output_shape:?}, got {:?}",
+                cotangent.shape
+            );
+            let cotangent: Tensor<O> = reshape(cotangent.flat.clone(), &output.dims());
+            let track = || -> Vec<_> {
+                flats.iter().map(|flat| flat.clone().autodiff().require_grad()).collect()
+            };
+            let loss = |leaves: &[Tensor<1>]| -> Result<_> {
+                let tracked = plan(self.clouds(names, &leaves[1..])?, Some(&planned))?;
+                Ok((apply(&tracked, reshape(leaves[0].clone(), shape))? * cotangent.clone()).sum())
+            };
+            let leaves = track();
+            let gradients = loss(&leaves)?.backward();
+            for ((name, leaf), array) in inputs.iter().zip(&leaves).zip(&arrays) {
+                let gradient = leaf.grad(&gradients).context("a gradient is missing")?;
+                results.push((format!("grad_{name}"), Array::new(gradient, &array.shape)));
+            }
+            if self.arguments.time {
+                let forward = median_ms(&self.device, || loss(&track()))?;
+                let both = median_ms(&self.device, || Ok(loss(&track())?.backward()))?;
+                times.insert("backward_ms".into(), (both - forward).into());
+            }
+        }
+        arrays::save(&self.arguments.output, results)?;
+
+        if self.arguments.time {
+            let execute_ms = median_ms(&self.device, || apply(&planned, values.clone()))?;
+            let points_ms = median_ms(&self.device, || plan(clouds.clone(), Some(&planned)))?;
+            times.extend([
+                ("execute_ms".into(), execute_ms.into()),
+                ("points_ms".into(), points_ms.into()),
+            ]);
+            println!("{}", serde_json::Value::from(times));
+        }
+        Ok(())
+    }
+}

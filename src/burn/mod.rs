@@ -1,0 +1,194 @@
+//! Transforms as differentiable ops on Burn tensors.
+//!
+//! - A complex tensor is a real one whose last axis is 2. Any axes in front are batch axes.
+//! - Points are `[M, D]`, or `[B, M, D]` for a set per batch item. The first axis of the values is
+//!   then the item, and the other batch axes share its points. Either side's item axis may be 1.
+//! - A plan has the device and dtype of its points, `f32` or `f64`. Tensors stay on that device.
+//! - Gradients flow to the values, and to points and targets that were tracked when the plan was
+//!   made. Only what is tracked is computed.
+//! - The rank of a result is a type parameter, which inference usually finds. It is checked.
+//!
+//! Plans are immutable, cheap to clone, and may be shared between threads. Every call returns an
+//! [`Error`] for a wrong shape, dtype or device, a tolerance out of reach, or a size past the limits.
+//! A non-finite point is an error on the CPU; on a GPU it gives NaN where the exact sum would.
+//!
+//! ```
+//! use burn::tensor::{Device, Distribution, Tensor};
+//! use cube_nufft::Options;
+//! use cube_nufft::burn::Plan;
+//!
+//! let device = Device::flex().autodiff();
+//! let trajectory = Tensor::<2>::random([500, 2], Distribution::Uniform(-3.14, 3.14), &device);
+//! let plan = Plan::new(trajectory, &[32, 32], Options::new())?;
+//!
+//! let coil_images = Tensor::<4>::ones([8, 32, 32, 2], &device).require_grad();
+//! let kspace: Tensor<3> = plan.type2(coil_images.clone())?;
+//! let gradients = kspace.powi_scalar(2).sum().backward();
+//! assert_eq!(coil_images.grad(&gradients).unwrap().dims(), [8, 32, 32, 2]);
+//! # Ok::<(), cube_nufft::Error>(())
+//! ```
+
+mod autodiff;
+mod backends;
+#[cfg(feature = "gpu")]
+mod cube;
+mod fft;
+mod ops;
+mod planned;
+
+use burn::tensor::Tensor;
+
+pub use fft::fft;
+
+use crate::engine::Direction::{Adjoint, Forward};
+use crate::plan::Job;
+use crate::{Error, Options, Result, Window};
+use planned::Planned;
+
+/// Types 1 and 2 between points and a grid of modes. Each is the other's adjoint and backward pass.
+#[derive(Clone, Debug)]
+pub struct Plan(Planned);
+
+impl Plan {
+    /// Plans for `points`, in radians, and a grid of modes of `shape`. Nothing is read back.
+    pub fn new<const P: usize>(
+        points: Tensor<P>,
+        shape: &[usize],
+        options: Options,
+    ) -> Result<Self> {
+        Planned::new(Job::Modes { shape: shape.to_vec(), options }, vec![points.into_dispatch()])
+            .map(Self)
+    }
+
+    /// A plan for other points, of any count, that shares this one's tables and kernels.
+    pub fn with_points<const P: usize>(&self, points: Tensor<P>) -> Result<Self> {
+        self.0.renewed(vec![points.into_dispatch()]).map(Self)
+    }
+
+    /// From values `[.., M, 2]` to modes `[.., N0, .., 2]`.
+    pub fn type1<const I: usize, const O: usize>(&self, values: Tensor<I>) -> Result<Tensor<O>> {
+        self.0.apply(Forward, values)
+    }
+
+    /// From modes `[.., N0, .., 2]` to values `[.., M, 2]`.
+    pub fn type2<const I: usize, const O: usize>(&self, modes: Tensor<I>) -> Result<Tensor<O>> {
+        self.0.apply(Adjoint, modes)
+    }
+}
+
+/// Type 3, from points to targets.
+///
+/// Its cost follows the product of the widths of the two sets along each axis, wherever they lie.
+/// Planning reads those widths back, so it waits for the device.
+#[derive(Clone, Debug)]
+pub struct Type3Plan(Planned);
+
+impl Type3Plan {
+    /// Plans for `points` and `targets`, whose products are radians. Either may be per item.
+    pub fn new<const P: usize, const T: usize>(
+        points: Tensor<P>,
+        targets: Tensor<T>,
+        options: Options,
+    ) -> Result<Self> {
+        Planned::new(Job::Type3 { options }, vec![points.into_dispatch(), targets.into_dispatch()])
+            .map(Self)
+    }
+
+    /// A plan for other points and targets, that shares this one's tables if their widths are alike.
+    pub fn with_points<const P: usize, const T: usize>(
+        &self,
+        points: Tensor<P>,
+        targets: Tensor<T>,
+    ) -> Result<Self> {
+        self.0.renewed(vec![points.into_dispatch(), targets.into_dispatch()]).map(Self)
+    }
+
+    /// From values at the points, `[.., M, 2]`, to values at the targets, `[.., K, 2]`.
+    pub fn type3<const I: usize, const O: usize>(&self, values: Tensor<I>) -> Result<Tensor<O>> {
+        self.0.apply(Forward, values)
+    }
+
+    /// From the targets to the points, with the opposite sign.
+    pub fn adjoint<const I: usize, const O: usize>(&self, values: Tensor<I>) -> Result<Tensor<O>> {
+        self.0.apply(Adjoint, values)
+    }
+}
+
+/// Spreading and interpolation on their own. Each is the other's adjoint and backward pass.
+///
+/// Along an axis of `n` cells, cell `l` lies at `2πl/n`, and the grid is periodic.
+#[derive(Clone, Debug)]
+pub struct Gridder(Planned, Window);
+
+impl Gridder {
+    /// Plans for `points`, in radians, and a grid of `shape`. The tolerance picks the [`Window`].
+    pub fn new<const P: usize>(
+        points: Tensor<P>,
+        shape: &[usize],
+        options: Options,
+    ) -> Result<Self> {
+        let planned = Planned::new(
+            Job::Grid { shape: shape.to_vec(), options },
+            vec![points.into_dispatch()],
+        )?;
+        let window = Window::for_grid(shape, options, planned.arithmetic())?;
+        Ok(Self(planned, window))
+    }
+
+    /// A gridder for other points, of any count, with the same window and kernels.
+    pub fn with_points<const P: usize>(&self, points: Tensor<P>) -> Result<Self> {
+        Ok(Self(self.0.renewed(vec![points.into_dispatch()])?, self.1))
+    }
+
+    /// The window along each axis.
+    pub fn window(&self) -> Window {
+        self.1
+    }
+
+    /// Adds up a window around each point, times its value: `[.., M, 2]` to `[.., n0, .., 2]`.
+    pub fn spread<const I: usize, const O: usize>(&self, values: Tensor<I>) -> Result<Tensor<O>> {
+        self.0.apply(Forward, values)
+    }
+
+    /// Sums the grid under a window around each point: `[.., n0, .., 2]` to `[.., M, 2]`.
+    pub fn interpolate<const I: usize, const O: usize>(
+        &self,
+        grid: Tensor<I>,
+    ) -> Result<Tensor<O>> {
+        self.0.apply(Adjoint, grid)
+    }
+}
+
+/// [`Plan::type1`] for points that are used once.
+pub fn type1<const P: usize, const I: usize, const O: usize>(
+    points: Tensor<P>,
+    values: Tensor<I>,
+    shape: &[usize],
+    options: Options,
+) -> Result<Tensor<O>> {
+    Plan::new(points, shape, options)?.type1(values)
+}
+
+/// [`Plan::type2`] for points that are used once. The grid's shape is that of `modes`.
+pub fn type2<const P: usize, const I: usize, const O: usize>(
+    points: Tensor<P>,
+    modes: Tensor<I>,
+    options: Options,
+) -> Result<Tensor<O>> {
+    let (shape, dims) = (modes.dims(), points.dims()[P - 1]);
+    if dims >= I {
+        let expected = format!("{dims} grid axes, as the points have, and then 2");
+        return Err(Error::shape("modes", expected, format!("{shape:?}")));
+    }
+    Plan::new(points, &shape[I - 1 - dims..I - 1], options)?.type2(modes)
+}
+
+/// [`Type3Plan::type3`] for points that are used once.
+pub fn type3<const P: usize, const I: usize, const T: usize, const O: usize>(
+    points: Tensor<P>,
+    values: Tensor<I>,
+    targets: Tensor<T>,
+    options: Options,
+) -> Result<Tensor<O>> {
+    Type3Plan::new(points, targets, options)?.type3(values)
+}

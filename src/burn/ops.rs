@@ -1,0 +1,93 @@
+//! The backend extension. Each op is a whole transform, so fusion and autodiff see one node.
+
+use std::sync::Arc;
+
+use burn::backend::tensor::FloatTensor;
+use burn::backend::{Backend, Flex, backend_extension};
+use burn::tensor::Shape;
+
+use super::backends::correlate_flex;
+use super::planned::Shared;
+use crate::engine::Correlation;
+use crate::plan::Call;
+
+/// One application of a plan, to values with these batch axes.
+#[derive(Clone, Debug)]
+pub(super) struct Operation {
+    pub plan: Arc<Shared>,
+    pub call: Call,
+    pub batch: Vec<usize>,
+}
+
+impl Operation {
+    pub fn vectors(&self) -> usize {
+        self.batch.iter().product()
+    }
+
+    /// The shape of the tensor on one side of the plan.
+    pub fn shape(&self, side: usize) -> Shape {
+        [&self.batch[..], &self.plan.pipeline.signature().sides[side], &[2]].concat().into()
+    }
+
+    pub fn output_shape(&self) -> Shape {
+        self.shape(self.call.sides()[1])
+    }
+}
+
+#[backend_extension(Cube: cfg(feature = "gpu"), Flex, Autodiff, Fusion: cfg(feature = "gpu"))]
+pub(super) trait NufftOps: Backend {
+    #[fusion(dtype = values, shape = operation.output_shape())]
+    fn nufft(values: FloatTensor<Self>, operation: Operation) -> FloatTensor<Self>;
+
+    /// The same, with the plan's point arrays as inputs for autodiff to track. A plan with only one
+    /// passes it twice.
+    #[fusion(default)]
+    fn nufft_at(
+        values: FloatTensor<Self>,
+        points: FloatTensor<Self>,
+        targets: FloatTensor<Self>,
+        operation: Operation,
+    ) -> FloatTensor<Self> {
+        drop((points, targets));
+        Self::nufft(values, operation)
+    }
+
+    /// Slopes past the points' dimensions are ignored.
+    #[fusion(dtype = weights, shape = Shape::clone(shape))]
+    fn nufft_correlate(
+        weights: FloatTensor<Self>,
+        first: FloatTensor<Self>,
+        second: FloatTensor<Self>,
+        third: FloatTensor<Self>,
+        product: Correlation,
+        shape: Shape,
+    ) -> FloatTensor<Self>;
+}
+
+/// Both engines take the same arguments.
+macro_rules! implement {
+    ($backend:ty, $run:path, $correlate:path) => {
+        impl NufftOps for $backend {
+            fn nufft(values: FloatTensor<Self>, operation: Operation) -> FloatTensor<Self> {
+                let shape = operation.output_shape();
+                $run(&operation.plan.pipeline, operation.call, operation.vectors(), values, shape)
+            }
+
+            fn nufft_correlate(
+                weights: FloatTensor<Self>,
+                first: FloatTensor<Self>,
+                second: FloatTensor<Self>,
+                third: FloatTensor<Self>,
+                product: Correlation,
+                shape: Shape,
+            ) -> FloatTensor<Self> {
+                let slopes = [first, second, third].into_iter().take(product.factors.len());
+                $correlate(&product, weights, slopes.collect(), shape)
+            }
+        }
+    };
+}
+
+implement!(Flex, super::backends::AnyPipeline::run_flex, correlate_flex);
+#[cfg(feature = "gpu")]
+implement!(burn_cubecl::CubeBackend, super::cube::run, super::cube::correlate);

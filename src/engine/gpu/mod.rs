@@ -1,0 +1,254 @@
+//! The GPU engine: the kernels of `cube-nufft-kernels`, on any device that can launch them.
+
+mod cost;
+mod fft;
+#[cfg(all(test, feature = "cuda"))]
+mod nvrtc_tests;
+
+use cube_nufft_kernels as kernels;
+use kernels::{Coordinates, Correction, Frames, Launcher, Precision, SortedPoints, Span};
+
+use super::{At, Cloud, Correlation, Direction, Engine, Load, Slab};
+use crate::error::bounded;
+use crate::recipe::{Arithmetic, FftStep, Frame, Gridding, Weights};
+use crate::{Error, Result};
+
+/// The most bytes in a buffer between stages, unless one vector needs more.
+const SLAB_BYTES: usize = 256 << 20;
+/// Kernels index the reals of a buffer with 32 bits.
+const MAX_INDEXED_VALUES: usize = (1 << 31) - 1;
+
+#[derive(Clone)]
+pub(crate) struct Gpu<L> {
+    pub launcher: L,
+    pub precision: Precision,
+}
+
+#[derive(Clone)]
+pub(crate) struct Tiling {
+    kernels: kernels::Tiling,
+    grid: [usize; 3],
+}
+
+pub(crate) struct Points<L: Launcher> {
+    sorted: SortedPoints<L>,
+    scratch: usize,
+}
+
+/// Complex values or points on the device.
+pub(crate) struct Rows<B> {
+    pub buffer: B,
+    /// The distance between them in reals, which padding may take up to 4.
+    pub stride: usize,
+}
+
+impl<B> Rows<B> {
+    fn span(&self, start: usize) -> Span<'_, B> {
+        Span { buffer: &self.buffer, start, spacing: self.stride / 2 }
+    }
+}
+
+fn coordinates<'a, B>(cloud: &Cloud<'a, Rows<B>>) -> Coordinates<'a, B> {
+    let Cloud { coordinates: Rows { buffer, stride }, sets, count, dims } = *cloud;
+    Coordinates { buffer, sets, count, dims, stride: *stride }
+}
+
+fn spans<'a, B>(from: At<&'a Rows<B>>, to: At<&'a mut Rows<B>>) -> (Span<'a, B>, Span<'a, B>) {
+    (from.values.span(from.start), to.values.span(to.start))
+}
+
+impl From<Slab> for kernels::Slab {
+    fn from(Slab { first_set, sets, stack }: Slab) -> Self {
+        Self { first_set, sets, stack }
+    }
+}
+
+impl<L: Launcher> Gpu<L> {
+    /// Refuses a working buffer that the device or 32-bit indices cannot cover.
+    fn check_working(&self, what: &'static str, values: &[usize]) -> Result<()> {
+        bounded(what, values, self.buffer_limit().min(MAX_INDEXED_VALUES)).map(drop)
+    }
+}
+
+// Every launch below is safe because `Engine`'s callers size each buffer for its slab, slabs of
+// several vectors are within `slab_len`, and one vector is checked when it is planned.
+impl<L: Launcher> Engine for Gpu<L> {
+    type Coordinates = Rows<L::Buffer>;
+    type Values = Rows<L::Buffer>;
+    type Buffer = Rows<L::Buffer>;
+    type Tiling = Tiling;
+    type Frames = Frames<L::Buffer>;
+    type Points = Points<L>;
+    type Fft = fft::Fft<L>;
+
+    fn arithmetic(&self) -> Arithmetic {
+        match self.precision {
+            Precision::F32 => Arithmetic::F32,
+            Precision::F64 => Arithmetic::F64,
+        }
+    }
+
+    fn tiling(&self, gridding: &Gridding, load: Load) -> Option<(Tiling, f64)> {
+        let (kernels, cost) = cost::tiling(&self.launcher, self.precision, gridding, load)?;
+        Some((Tiling { kernels, grid: cost::padded_grid(gridding) }, cost))
+    }
+
+    fn fft_cost(&self, step: &FftStep) -> f64 {
+        cost::fft(&self.launcher, self.precision, step)
+    }
+
+    fn buffer_limit(&self) -> usize {
+        let bytes = self.launcher.properties().memory.max_page_size;
+        usize::try_from(bytes).unwrap_or(usize::MAX) / self.precision.complex_bytes()
+    }
+
+    fn slab_len(&self) -> usize {
+        // A convolution's spectrum is up to three times the slab.
+        (SLAB_BYTES / self.precision.complex_bytes()).min(self.buffer_limit() / 3)
+    }
+
+    fn check_finite(&self, _: &'static str, _: &Cloud<'_, Self::Coordinates>) -> Result<()> {
+        Ok(())
+    }
+
+    fn extents(&self, cloud: &Cloud<'_, Self::Coordinates>) -> Result<Vec<[f64; 2]>> {
+        // SAFETY: a cloud holds what it says.
+        let extents =
+            unsafe { kernels::extents(&self.launcher, self.precision, &coordinates(cloud)) };
+        extents.map_err(|error| Error::Failed(error.0))
+    }
+
+    fn frames(&self, frames: Vec<Frame>) -> Self::Frames {
+        let convert = |Frame { bits, exponent, negative, offset }| {
+            let bits = std::array::from_fn(|word| (bits[word / 2] >> (32 - word % 2 * 32)) as u32);
+            kernels::Frame { bits, exponent, negative, offset }
+        };
+        Frames::new(&self.launcher, frames.into_iter().map(convert))
+    }
+
+    fn sort(
+        &self,
+        tiling: &Tiling,
+        cloud: &Cloud<'_, Self::Coordinates>,
+        sets: usize,
+        frames: &Self::Frames,
+        weights: Option<Weights>,
+    ) -> Result<Points<L>> {
+        let Tiling { kernels: tiling, grid } = tiling;
+        let bytes = tiling.largest_buffer(*grid, sets, cloud.count);
+        self.check_working(
+            "values in one buffer, for these points",
+            &[bytes / self.precision.complex_bytes()],
+        )?;
+        let points = coordinates(cloud);
+        // SAFETY: plans have points, within `MAX_POINTS`, and grids at least a window wide. The
+        // buffers' sizes were just checked.
+        let mut sorted =
+            unsafe { SortedPoints::new(&self.launcher, tiling, *grid, sets, &points, frames) };
+        if let Some(Weights { phase, correction }) = weights {
+            let correction = correction.map(|(window, frames)| Correction {
+                frames: self.frames(frames),
+                band: window.band / std::f64::consts::TAU,
+                spectrum: window.spectrum.iter().copied().collect(),
+            });
+            // SAFETY: these are the points that were just sorted.
+            unsafe { sorted.weigh(&points, &self.frames(phase), correction.as_ref()) };
+        }
+        Ok(Points { sorted, scratch: tiling.scratch(*grid, cloud.count) })
+    }
+
+    fn spread_scratch(&self, points: &Points<L>) -> usize {
+        points.scratch
+    }
+
+    fn prepare_fft(&self, step: &FftStep) -> Result<Self::Fft> {
+        self.check_working(
+            "values in one buffer, for this FFT",
+            &[step.outer, fft::working_length(step), step.inner],
+        )?;
+        Ok(fft::Fft::new(&self.launcher, self.precision, step))
+    }
+
+    fn allocate(&self, len: usize) -> Self::Buffer {
+        Rows { buffer: self.launcher.allocate(len * self.precision.complex_bytes()), stride: 2 }
+    }
+
+    fn clear(&self, values: &mut Self::Values, len: usize) {
+        for start in (0..len).step_by(self.slab_len()) {
+            let len = self.slab_len().min(len - start);
+            // SAFETY: the caller sized the buffer.
+            unsafe { kernels::clear(&self.launcher, self.precision, values.span(start), len) };
+        }
+    }
+
+    fn spread(
+        &self,
+        points: &Points<L>,
+        slab: Slab,
+        direction: Direction,
+        from: At<&Self::Values>,
+        to: At<&mut Self::Values>,
+    ) {
+        let (values, grid) = spans(from, to);
+        // SAFETY: see the note on this `impl`.
+        unsafe { points.sorted.spread(slab.into(), direction == Direction::Adjoint, values, grid) };
+    }
+
+    fn interpolate(
+        &self,
+        points: &Points<L>,
+        slab: Slab,
+        direction: Direction,
+        slope: Option<usize>,
+        from: At<&Self::Values>,
+        to: At<&mut Self::Values>,
+    ) {
+        let (grid, values) = spans(from, to);
+        // SAFETY: see the note on this `impl`.
+        unsafe {
+            points.sorted.interpolate(
+                slab.into(),
+                direction == Direction::Adjoint,
+                slope,
+                grid,
+                values,
+            )
+        };
+    }
+
+    fn correlate(
+        &self,
+        product: &Correlation,
+        weights: &Self::Values,
+        slopes: &[&Self::Values],
+        output: &mut Self::Coordinates,
+    ) {
+        let slopes: Vec<_> = slopes.iter().map(|slope| &slope.buffer).collect();
+        let factors = bytemuck::cast_slice(&product.factors);
+        // SAFETY: the caller sized the buffers, within `MAX_CORRELATED`; slopes are our own outputs.
+        unsafe {
+            kernels::correlate(
+                &self.launcher,
+                self.precision,
+                product.shape,
+                weights.span(0),
+                &slopes,
+                factors,
+                &output.buffer,
+            );
+        }
+    }
+
+    fn fft(
+        &self,
+        fft: &Self::Fft,
+        vectors: usize,
+        direction: Direction,
+        from: At<&Self::Values>,
+        to: At<&mut Self::Values>,
+    ) {
+        let (input, output) = spans(from, to);
+        // SAFETY: see the note on this `impl`.
+        unsafe { fft.run(&self.launcher, vectors, direction == Direction::Adjoint, input, output) };
+    }
+}

@@ -1,0 +1,158 @@
+//! Compiles the CUDA of every kernel with NVRTC, through a launcher that has no device behind it.
+//! With `CUBE_NUFFT_DUMP` set to a folder, the sources are kept there.
+
+use std::collections::{BTreeSet, HashSet};
+use std::sync::{Arc, Mutex};
+
+use cube_nufft_kernels::{Arguments, DeviceError, Launcher, Precision};
+use cubecl::Compiler;
+use cubecl::features::{AtomicUsage, Plane};
+use cubecl::ir::{self, ElemType, FloatKind, Type};
+use cubecl::prelude::{CubeKernel, DeviceProperties, KernelId, TargetProperties};
+use cubecl_cpp::shared::{CompilationOptions, CppCompiler};
+use cubecl_cpp::target::Cuda;
+use cudarc::nvrtc::{CompileOptions, compile_ptx_with_opts};
+use num_complex::Complex64;
+
+use super::{Gpu, Rows};
+use crate::engine::{Correlation, Direction, Engine};
+use crate::plan::{Call, Job, Pipeline};
+use crate::{FftOptions, Options};
+
+#[derive(Clone)]
+struct Offline {
+    properties: Arc<DeviceProperties>,
+    compiled: Arc<Mutex<HashSet<KernelId>>>,
+    names: Arc<Mutex<BTreeSet<String>>>,
+}
+
+impl Offline {
+    fn hopper() -> Self {
+        let hardware = ir::HardwareProperties {
+            load_width: 128,
+            vector_register_count: None,
+            plane_size_min: 32,
+            plane_size_max: 32,
+            max_bindings: 1024,
+            max_shared_memory_size: 227 * 1024,
+            max_cube_count: (i32::MAX as u32, 65535, 65535),
+            max_units_per_cube: 1024,
+            max_cube_dim: (1024, 1024, 64),
+            num_streaming_multiprocessors: Some(132),
+            num_tensor_cores: None,
+            min_tensor_cores_dim: None,
+            num_cpu_cores: None,
+            last_level_cache_size: None,
+            max_vector_size: usize::MAX,
+            cube_mma_reserved_shared_memory: 0,
+        };
+        let memory = ir::MemoryDeviceProperties::new(20 << 30, 512);
+        let timing = cubecl::profile::TimingMethod::Device;
+        let mut properties =
+            DeviceProperties::new(Default::default(), memory, hardware, timing, Default::default());
+        cubecl_cpp::shared::register_supported_types(&mut properties);
+        properties.register_atomic_type_usage(
+            Type::atomic(ElemType::Float(FloatKind::F64)),
+            AtomicUsage::Add,
+        );
+        properties.features.plane.insert(Plane::Ops);
+        Self { properties: Arc::new(properties), compiled: Arc::default(), names: Arc::default() }
+    }
+}
+
+impl Launcher for Offline {
+    /// Its size.
+    type Buffer = usize;
+
+    fn properties(&self) -> Arc<DeviceProperties> {
+        self.properties.clone()
+    }
+
+    fn target(&self) -> Arc<TargetProperties> {
+        Arc::default()
+    }
+
+    fn is_cuda(&self) -> bool {
+        true
+    }
+
+    fn allocate(&self, bytes: usize) -> usize {
+        bytes
+    }
+
+    fn upload(&self, bytes: &[u8]) -> usize {
+        bytes.len()
+    }
+
+    /// Only extents are read. In either dtype, these bytes are a box of a few dozen modes.
+    fn download(&self, bytes: &usize) -> Result<Vec<u8>, DeviceError> {
+        Ok(0xc024_0000_u32.to_le_bytes().repeat(bytes / 4))
+    }
+
+    fn skip(&self, buffer: &usize, bytes: usize) -> usize {
+        buffer - bytes
+    }
+
+    unsafe fn launch(&self, kernel: Box<dyn CubeKernel>, _: [u32; 3], _: Arguments<'_, usize>) {
+        if !self.compiled.lock().unwrap().insert(kernel.id()) {
+            return;
+        }
+        let mut options = CompilationOptions::default();
+        options.supports_features.grid_constants = true;
+        let definition = kernel.define();
+        let name = definition.settings.kernel_name.clone();
+        let compiled = CppCompiler::<Cuda>::default().compile(definition, &options).unwrap();
+        assert!(compiled.shared_memory_size <= self.properties.hardware.max_shared_memory_size);
+        let source = compiled.to_string();
+        if let Some(folder) = std::env::var_os("CUBE_NUFFT_DUMP") {
+            let commented = format!("// {:?}\n{source}", kernel.id());
+            std::fs::write(std::path::Path::new(&folder).join(format!("{name}.cu")), commented)
+                .unwrap();
+        }
+        let include = format!("{}/include", std::env::var("CUDA_PATH").expect("CUDA_PATH is set"));
+        let include_paths = vec![format!("{include}/cccl"), include];
+        let options = CompileOptions { arch: Some("sm_90"), include_paths, ..Default::default() };
+        assert!(compile_ptx_with_opts(source, options).unwrap().to_src().contains(&name));
+        let module = kernel.name().split('<').next().and_then(|path| path.rsplit("::").nth(1));
+        self.names.lock().unwrap().extend(module.map(String::from));
+    }
+}
+
+fn exercise(engine: &Gpu<Offline>, job: &Job, clouds: &[&[usize]]) {
+    let shapes = job.clouds(clouds, None).unwrap();
+    let memory = || Rows { buffer: usize::MAX, stride: 2 };
+    let pipeline =
+        Pipeline::new(engine.clone(), job, &shapes, &vec![&memory(); clouds.len()], None).unwrap();
+    let slope = matches!(job, Job::Grid { .. }).then_some(0);
+    for call in [Direction::Forward.into(), Call { direction: Direction::Adjoint, slope }] {
+        pipeline.run(call, 16, &memory(), &mut memory());
+    }
+}
+
+#[test]
+fn every_kernel_compiles_as_cuda() {
+    let launcher = Offline::hopper();
+    for (precision, tolerances) in [(Precision::F32, [1e-4, 1e-6]), (Precision::F64, [1e-9, 1e-12])]
+    {
+        let engine = Gpu { launcher: launcher.clone(), precision };
+        let options = Options::new().tolerance(tolerances[0]);
+        for shape in [vec![1_000_000], vec![320, 320], vec![96, 96, 96]] {
+            let points = [81_920, shape.len()];
+            exercise(&engine, &Job::Modes { shape, options }, &[&points]);
+        }
+        let exacting = Options::new().tolerance(tolerances[1]).deterministic(true);
+        exercise(&engine, &Job::Grid { shape: vec![64, 64], options: exacting }, &[&[1000, 2]]);
+        exercise(&engine, &Job::Type3 { options }, &[&[1000, 2], &[500, 2]]);
+        exercise(
+            &engine,
+            &Job::Fft { shape: vec![1009], axes: vec![0], options: FftOptions::new() },
+            &[],
+        );
+        let (product, rows) =
+            (Correlation { shape: [1; 3], factors: vec![Complex64::I] }, || engine.allocate(1));
+        engine.correlate(&product, &rows(), &[&rows()], &mut rows());
+    }
+    let kernels = "bound deal_points fft interpolate_tile merge_tiles place rank scan spread_to_grid \
+        spread_to_tiles sum_products weigh zero";
+    assert_eq!(*launcher.names.lock().unwrap(), kernels.split(' ').map(String::from).collect());
+}

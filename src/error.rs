@@ -1,0 +1,97 @@
+//! Everything that can go wrong.
+
+/// The result of a fallible call in this crate.
+pub type Result<T> = std::result::Result<T, Error>;
+
+/// Why a plan could not be made or applied. Inputs are never changed.
+#[derive(Debug, Clone, PartialEq, thiserror::Error)]
+#[non_exhaustive]
+pub enum Error {
+    /// An array has the wrong shape, rank or length.
+    #[error("{what}: expected {expected}, got {found}")]
+    Shape {
+        /// Which argument.
+        what: &'static str,
+        /// What would have been right.
+        expected: String,
+        /// What came.
+        found: String,
+    },
+    /// A tensor has the wrong element type, or one that its device lacks.
+    #[error("{what}: expected dtype {expected}, got {found}")]
+    DType {
+        /// Which argument.
+        what: &'static str,
+        /// What would have been right.
+        expected: String,
+        /// What came.
+        found: String,
+    },
+    /// A tensor is on the wrong device.
+    #[error("{what}: expected device {expected}, got {found}")]
+    Device {
+        /// Which argument.
+        what: &'static str,
+        /// What would have been right.
+        expected: String,
+        /// What came.
+        found: String,
+    },
+    /// The tolerance is not a number below 1, or is tighter than the precision allows.
+    #[error("tolerance: expected {tightest:e} or more, and less than 1, got {requested:e}")]
+    Tolerance {
+        /// What was asked for.
+        requested: f64,
+        /// The tightest tolerance that can be met.
+        tightest: f64,
+    },
+    /// An option does not apply to this transform.
+    #[error("{option} does not apply to {transform}")]
+    Option {
+        /// The option that was set.
+        option: &'static str,
+        /// The kind of transform.
+        transform: &'static str,
+    },
+    /// The job is past a limit of this crate or of the device. Nothing large was allocated.
+    #[error("{what}: expected at most {limit}, got {needed:.4e}")]
+    TooLarge {
+        /// What was counted.
+        what: &'static str,
+        /// How many the job needs, which may exceed any integer.
+        needed: f64,
+        /// How many there may be.
+        limit: u64,
+    },
+    /// A coordinate in host memory is NaN or infinite.
+    #[error("{what}: expected finite coordinates, got {value} at point {index}, axis {axis}")]
+    NonFinite {
+        /// Which argument.
+        what: &'static str,
+        /// The point, counted through all batch items.
+        index: usize,
+        /// Which of its coordinates.
+        axis: usize,
+        /// The coordinate.
+        value: f64,
+    },
+    /// The device or the allocator reported a failure.
+    #[error("the device failed: {0}")]
+    Failed(String),
+}
+
+impl Error {
+    pub(crate) fn shape(what: &'static str, expected: impl ToString, found: impl ToString) -> Self {
+        Self::Shape { what, expected: expected.to_string(), found: found.to_string() }
+    }
+}
+
+/// The product of `factors`, if it is within `limit`.
+pub(crate) fn bounded(what: &'static str, factors: &[usize], limit: usize) -> Result<usize> {
+    let needed: f64 = factors.iter().map(|&factor| factor as f64).product();
+    if needed <= limit as f64 {
+        Ok(needed as usize)
+    } else {
+        Err(Error::TooLarge { what, needed, limit: limit as u64 })
+    }
+}

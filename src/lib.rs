@@ -1,0 +1,48 @@
+//! Non-uniform fast Fourier transforms of types 1, 2 and 3, on GPUs and CPUs.
+//!
+//! All three types are the sum `y_k = Σ_j c_j exp(±i t_k·p_j)`, in 1 to 3 dimensions:
+//!
+//! | type | from `p` | to `t` | default sign | in imaging |
+//! |---|---|---|---|---|
+//! | 1 | points | integer modes | `+` | adjoint: samples to image |
+//! | 2 | integer modes | points | `-` | forward: image to samples |
+//! | 3 | points | targets | `+` | |
+//!
+//! Points are radians, and coordinate `d` pairs with grid axis `d`. Arrays are row-major. You give a
+//! [tolerance](Options::tolerance), and the plan picks the rest.
+//!
+//! - The `burn` module has them as differentiable ops on Burn tensors, on any of its devices.
+//! - [`slice`](mod@slice) has them on slices of [`Complex`], on the CPU and with no framework.
+//! - [`direct`] has the exact sums.
+//!
+//! ```
+//! use cube_nufft::slice::Plan;
+//! use cube_nufft::{Complex, Options};
+//!
+//! let points = [[0.0f32, 0.0], [1.0, -2.0], [0.3, 3.0]];
+//! let plan = Plan::new(&points, &[8, 6], Options::new())?;
+//! let samples = plan.type2(&[Complex::new(1.0, 0.0); 8 * 6])?;
+//! assert!((samples[0] - 48.0).norm() < 1e-3);
+//! # Ok::<(), cube_nufft::Error>(())
+//! ```
+
+#[cfg(feature = "burn")]
+pub mod burn;
+pub mod direct;
+pub mod slice;
+
+mod engine;
+mod error;
+#[cfg(feature = "burn")]
+mod gradient;
+mod options;
+mod plan;
+mod real;
+mod recipe;
+mod window;
+
+pub use error::{Error, Result};
+pub use num_complex::Complex;
+pub use options::{FftOptions, Options, Order, Sign};
+pub use real::Real;
+pub use window::Window;

@@ -1,0 +1,163 @@
+//! Turns a tolerance into plain data: windows, grid sizes, FFT steps and coordinate frames.
+//!
+//! Nothing here runs a transform. A recipe lists the grids that meet the tolerance, and the plan
+//! takes the one that its engine expects to be fastest.
+
+mod fit;
+mod fourier;
+mod frame;
+mod prolate;
+mod type3;
+mod window;
+
+pub(crate) use fourier::{FftStep, Side};
+#[cfg(feature = "gpu")]
+pub(crate) use fourier::{rough_part, smooth_length};
+pub(crate) use frame::{Frame, angle};
+pub(crate) use type3::{Boxes, Type3Recipe, Weights};
+pub(crate) use window::Window;
+
+use crate::error::bounded;
+use crate::{Error, Result};
+use window::OVERSAMPLINGS;
+
+/// The most cells in the grid of one vector, so that kernels can index it with 32 bits.
+pub(crate) const MAX_CELLS: usize = 1 << 30;
+/// The most points in one plan, over all batch items.
+pub(crate) const MAX_POINTS: usize = 1 << 29;
+
+/// What a floating-point type allows.
+#[derive(Clone, Copy, Debug)]
+pub struct Arithmetic {
+    /// The relative error that rounding leaves in a grid and its FFT.
+    rounding: f64,
+    tightest: f64,
+    default: f64,
+}
+
+impl Arithmetic {
+    pub(crate) const F32: Self = Self { rounding: 2e-7, tightest: 1e-6, default: 1e-5 };
+    pub(crate) const F64: Self = Self { rounding: 5e-16, tightest: 1e-12, default: 1e-10 };
+
+    /// The tolerance to work to, on a grid whose longest axis has about `cells`.
+    pub(crate) fn tolerance(self, requested: Option<f64>, cells: f64) -> Result<f64> {
+        // Positions are folded to a few units of 2^-64 of the period.
+        let tightest = self.tightest.max(10f64.powf((cells * 2f64.powi(-61)).log10().ceil()));
+        match requested.unwrap_or(self.default.max(tightest)) {
+            tolerance if (tightest..1.0).contains(&tolerance) => Ok(tolerance),
+            requested => Err(Error::Tolerance { requested, tightest }),
+        }
+    }
+}
+
+/// A grid, and the window with which points are spread onto it.
+#[derive(Clone, Debug)]
+pub(crate) struct Gridding {
+    pub grid: Vec<usize>,
+    pub window: &'static Window,
+    /// The rms error that each spread term may have, over the rms of the values.
+    pub term_allowance: f64,
+    /// The error that summing may add to each cell, relative to the cell.
+    pub cell_allowance: f64,
+}
+
+impl Gridding {
+    /// The grids on which types 1 and 2 meet `tolerance` for `modes`, smallest first.
+    pub fn for_modes(modes: &[usize], tolerance: f64, arithmetic: Arithmetic) -> Vec<Self> {
+        let dims = modes.len();
+        let candidate = |oversampling: usize| {
+            let rounding = |window: &Window| {
+                let noise = window.grid_noise;
+                arithmetic.rounding * noise.worst * noise.typical.powi(dims as i32 - 1)
+            };
+            let error = |window: &Window| window.error.in_dimensions(dims).hypot(rounding(window));
+            let window = Window::narrowest(oversampling, tolerance, error)?;
+            let spent = window.error.for_random_input(dims).hypot(rounding(window));
+            let cells = |&len: &usize| fine_length(len, oversampling, window);
+            let gains =
+                [window.tap_noise, window.grid_noise].map(|gain| gain.typical.powi(dims as i32));
+            Some(Self::new(modes.iter().map(cells).collect(), window, [tolerance, spent], gains))
+        };
+        (0..OVERSAMPLINGS.len()).filter_map(candidate).collect()
+    }
+
+    /// `grid` with the window that types 1 and 2 would use on it for half as many modes.
+    pub fn on_grid(grid: &[usize], tolerance: Option<f64>, arithmetic: Arithmetic) -> Result<Self> {
+        let tolerance = arithmetic.tolerance(tolerance, longest(grid))?;
+        let twice = |gridding: &Self| gridding.window.band <= std::f64::consts::FRAC_PI_2;
+        let candidates = Self::for_modes(&vec![1; grid.len()], tolerance, arithmetic);
+        let chosen =
+            candidates.into_iter().find(twice).expect("every allowed tolerance has a window");
+        let width = chosen.window.width;
+        if grid.iter().any(|&cells| cells < width) {
+            let expected = format!("at least the window's {width} cells along each axis");
+            return Err(Error::shape("grid", expected, format!("{grid:?}")));
+        }
+        Ok(Self { grid: grid.to_vec(), ..chosen })
+    }
+
+    /// Shares out what is left of the tolerance, given how much term and cell errors are amplified.
+    fn new(
+        grid: Vec<usize>,
+        window: &'static Window,
+        [tolerance, spent]: [f64; 2],
+        gains: [f64; 2],
+    ) -> Self {
+        let left = (tolerance * tolerance - spent * spent).sqrt();
+        Self { grid, window, term_allowance: left / gains[0], cell_allowance: left / gains[1] }
+    }
+
+    /// How many cells the grid has, if that is within the limit.
+    pub fn cells(&self) -> Result<usize> {
+        bounded("cells of the working grid", &self.grid, MAX_CELLS)
+    }
+
+    /// The frames from radians to where each point's window starts.
+    pub fn periodic_frames(&self) -> Vec<Frame> {
+        let frame = |&cells: &usize| Frame::radians(1.0).at_window_start(self.window.width, cells);
+        self.grid.iter().map(frame).collect()
+    }
+}
+
+pub(crate) fn longest(shape: &[usize]) -> f64 {
+    shape.iter().copied().max().unwrap_or(0) as f64
+}
+
+fn fine_length(modes: usize, oversampling: usize, window: &Window) -> usize {
+    // The margin keeps a ratio like 4/3 from rounding an exact product up.
+    let least = (modes as f64 * OVERSAMPLINGS[oversampling] - 1e-6).ceil() as usize;
+    fourier::smooth_length(least.max(window.width))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn every_allowed_tolerance_has_a_recipe() {
+        for arithmetic in [Arithmetic::F32, Arithmetic::F64] {
+            let steps = (0..).map(|step| arithmetic.tightest * 1.9f64.powi(step));
+            for tolerance in steps.take_while(|&tolerance| tolerance < 1.0) {
+                for dims in 1..=3 {
+                    assert!(
+                        Gridding::on_grid(&vec![32; dims], Some(tolerance), arithmetic).is_ok()
+                    );
+                    let unit = Boxes::new(&vec![[-1.0, 1.0]; dims], dims);
+                    let recipes = Type3Recipe::candidates(&unit, &unit, tolerance, arithmetic);
+                    assert!(!recipes.is_empty(), "{tolerance:e} in {dims} dimensions");
+                }
+            }
+        }
+    }
+
+    #[test]
+    fn the_search_for_a_width_skips_no_window_that_would_do() {
+        for oversampling in 0..OVERSAMPLINGS.len() {
+            for width in 2..=10 {
+                let error = |window: &Window| window.error.in_dimensions(1);
+                let limit = error(Window::get(oversampling, width));
+                assert_eq!(Window::narrowest(oversampling, limit, error).unwrap().width, width);
+            }
+        }
+    }
+}

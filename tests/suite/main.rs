@@ -1,0 +1,15 @@
+//! One suite for every device. `CUBE_NUFFT_DEVICE` names it: `cpu` (the default), `wgpu`, `vulkan`,
+//! `metal`, `cuda` or `rocm`. Results are judged by the direct sum, finite differences and the
+//! adjoint identity.
+
+mod accuracy;
+mod batches;
+mod edge_cases;
+mod errors;
+mod fft;
+mod gradients;
+mod gridding;
+mod harness;
+mod slices;
+mod state;
+mod type3;
