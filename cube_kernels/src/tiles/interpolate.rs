@@ -63,17 +63,18 @@ pub(super) fn interpolate_tile<F: Real>(
         for part in 0..comptime![2 * vectors] {
             sums[part] = F::new(0.0f32);
         }
-        let unrolled = comptime![job.unrolls(vectors * job.tiling.precision.words())];
-        #[unroll(unrolled)]
+        let operations = comptime![vectors * job.tiling.precision.words()];
+        let (planes, rows) = comptime![(job.unrolls(0, operations), job.unrolls(1, operations))];
+        #[unroll(planes)]
         for outer in 0..comptime![job.tiling.reach(0)] {
             let base = footprint.cell + outer * comptime![padded[1] * padded[2]];
             let outer_tap = footprint.outer[outer];
-            #[unroll]
+            #[unroll(rows)]
             for middle in 0..comptime![job.tiling.reach(1)] {
                 let row_tap = outer_tap * footprint.middle[middle];
                 #[unroll]
                 for vector in 0..vectors {
-                    let row = base + comptime![vector * cells + middle * padded[2]];
+                    let row = base + middle * comptime![padded[2]] + comptime![vector * cells];
                     let first = Cx::<F>::load(tile[row]).scaled(footprint.inner[0]);
                     let mut re = first.re;
                     let mut im = first.im;

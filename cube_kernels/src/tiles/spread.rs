@@ -110,21 +110,25 @@ impl<F: Real> Tile<F> {
                 terms.push(Cx::<F>::new(first, select(swap == 0, value.im, value.re)));
             }
             let footprint = Footprint::<F>::of(sorted, slot, total, comptime![job.clone()]);
-            let unrolled = comptime![job.unrolls(2 * vectors * job.tiling.words)];
-            #[unroll(unrolled)]
+            let operations = comptime![2 * vectors * job.tiling.words];
+            let (planes, rows) =
+                comptime![(job.unrolls(0, operations), job.unrolls(1, operations))];
+            #[unroll(planes)]
             for outer in 0..comptime![job.tiling.reach(0)] {
                 let base = 2 * (footprint.cell + outer * comptime![padded[1] * padded[2]]);
-                let (first, second) = (base + swap, base + 1 - swap);
+
                 let outer_tap = footprint.outer[outer];
-                #[unroll]
+                #[unroll(rows)]
                 for middle in 0..comptime![job.tiling.reach(1)] {
                     let row_tap = outer_tap * footprint.middle[middle];
+                    let row = middle * comptime![2 * padded[2]];
+                    let (first, second) = (base + swap + row, base + 1 - swap + row);
                     #[unroll]
                     for vector in 0..vectors {
                         let term = terms[vector].scaled(row_tap);
                         #[unroll]
                         for inner in 0..job.tiling.width {
-                            let offset = comptime![2 * (middle * padded[2] + inner)];
+                            let offset = comptime![2 * inner];
                             sums.add::<F>(vector, first, offset, footprint.inner[inner], term.re);
                             sums.add::<F>(vector, second, offset, footprint.inner[inner], term.im);
                         }

@@ -8,8 +8,9 @@ use crate::launch::scalars;
 use crate::points::{INDEX_MASK, ITEM_WORDS, POISONED};
 use crate::real::{Real, constant, poison, polynomial};
 
-/// Loops over a window are unrolled up to this many operations on shared memory.
-const UNROLLED: usize = 900;
+/// Loops over a window are unrolled up to this many operations on shared memory: under CUDA, and
+/// for the shader compilers, some of which take minutes over more.
+const UNROLLED: [usize; 2] = [900, 100];
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub(super) struct Job {
@@ -24,9 +25,11 @@ pub(super) struct Job {
 }
 
 impl Job {
-    pub fn unrolls(&self, operations_per_cell: usize) -> bool {
-        let cells = self.tiling.width.pow(self.tiling.dims as u32);
-        self.tiling.dims < 3 || self.cuda && cells * operations_per_cell <= UNROLLED
+    /// Whether to unroll the loop along `axis`, and so those inside it.
+    pub fn unrolls(&self, axis: usize, operations_per_cell: usize) -> bool {
+        let cells: usize = (axis..3).map(|inside| self.tiling.reach(inside)).product();
+        self.tiling.reach(axis) == 1
+            || cells * operations_per_cell <= UNROLLED[usize::from(!self.cuda)]
     }
 }
 
