@@ -124,10 +124,10 @@ impl<E: Engine> Pipeline<E> {
         output_len: usize,
     ) -> Vec<(Stage<'a, E>, usize)> {
         let mut ends = [self.sources.as_ref(), self.targets.as_ref()];
-        let fft = |(axis, fft): (usize, &'a PlannedFft<E>)| {
-            (fft.get(&self.engine, call.slope == Some(axis)), fft.step.sizes())
+        let fft = |fft: &'a PlannedFft<E>| {
+            (fft.get(&self.engine, call.slope == Some(fft.step.axis)), fft.step.sizes())
         };
-        let mut ffts: Vec<_> = tables.ffts.iter().enumerate().map(fft).collect();
+        let mut ffts: Vec<_> = tables.ffts.iter().map(fft).collect();
         let slope = call.slope.filter(|_| ffts.is_empty());
         if call.direction == Direction::Adjoint {
             ends.reverse();

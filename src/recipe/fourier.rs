@@ -43,6 +43,7 @@ impl Side {
 /// DFTs of `length` along the middle axis of `[outer, len, inner]`, times `scale`.
 #[derive(Clone, Debug)]
 pub(crate) struct FftStep {
+    pub axis: usize,
     pub length: usize,
     pub outer: usize,
     pub inner: usize,
@@ -57,7 +58,8 @@ fn scale(unitary: bool, len: usize) -> f64 {
 }
 
 impl FftStep {
-    /// From a grid to its deconvolved modes. Each axis is cropped before the next is transformed.
+    /// From a grid to its deconvolved modes. Each axis is cropped before the next is transformed, and
+    /// the contiguous one goes first, while the array is largest.
     pub fn to_modes(
         grid: &[usize],
         modes: &[usize],
@@ -65,9 +67,10 @@ impl FftStep {
         options: FftOptions,
     ) -> Vec<Self> {
         let step = |axis: usize| Self {
+            axis,
             length: grid[axis],
-            outer: modes[..axis].iter().product(),
-            inner: grid[axis + 1..].iter().product(),
+            outer: grid[..axis].iter().product(),
+            inner: modes[axis + 1..].iter().product(),
             sign: options.sign,
             scale: scale(options.unitary, modes[axis]),
             sides: [
@@ -80,13 +83,14 @@ impl FftStep {
                 },
             ],
         };
-        (0..grid.len()).map(step).collect()
+        (0..grid.len()).rev().map(step).collect()
     }
 
     /// The plain FFT of an array of `shape` along `axis`.
     pub fn along(shape: &[usize], axis: usize, options: FftOptions) -> Self {
         let length = shape[axis];
         Self {
+            axis,
             length,
             outer: shape[..axis].iter().product(),
             inner: shape[axis + 1..].iter().product(),

@@ -8,15 +8,22 @@ use super::{POISONED, Packing, Record, scramble};
 use crate::launch::{UNITS, scalars};
 use crate::real::{Real, is_finite};
 
+/// The points of one cube, which all lie in one chunk of one set.
+pub(super) const BLOCK: usize = ROUNDS * UNITS;
+const ROUNDS: usize = 8;
+/// How many counters a cube keeps in shared memory.
+const CACHED: usize = 2048;
+
 scalars!(Binned {
-    /// The points of all sets, of one set, and how many sets the coordinates hold.
-    total,
+    cubes,
+    /// The points of one set, and how many sets the coordinates hold.
     count,
     stored_sets,
     stride,
     frames,
-    /// How many of the caller's consecutive points are sorted together.
-    chunk,
+    /// The cubes of one set, and of one of its chunks.
+    blocks,
+    chunk_blocks,
     bins,
     slots,
     cells0,
@@ -32,21 +39,47 @@ pub(super) struct Binning {
     pub by_item: bool,
 }
 
+/// What the points of one cube share.
+#[derive(CubeType, Clone, Copy)]
+#[expand(derive(Clone, Copy))]
+struct Block {
+    set: usize,
+    chunk: usize,
+    /// The index of the unit's first point.
+    first: usize,
+    /// Where the set's coordinates and frames start.
+    stored: usize,
+    frame: usize,
+}
+
+#[cube]
+impl Block {
+    fn of_cube(sizes: Binned, #[comptime] dims: usize) -> Block {
+        let (set, block) = (CUBE_POS / sizes.blocks, CUBE_POS % sizes.blocks);
+        Block {
+            set,
+            chunk: block / sizes.chunk_blocks,
+            first: block * BLOCK + UNIT_POS as usize,
+            stored: set % sizes.stored_sets * sizes.count,
+            frame: set * dims % sizes.frames,
+        }
+    }
+}
+
 /// Fills `record` and returns the point's counter within its set.
 #[cube]
 fn locate<F: Real>(
     coordinates: &[F],
     frames: &[u32],
     bin_starts: &[Starts],
-    point: usize,
+    block: Block,
+    index: usize,
     record: &mut Array<u32>,
     sizes: Binned,
     #[comptime] spec: Binning,
 ) -> usize {
     let dims = comptime![spec.packing.dims];
-    let (set, index) = (point / sizes.count, point % sizes.count);
-    let stored = set % sizes.stored_sets * sizes.count + index;
-    let mut bin = index / sizes.chunk;
+    let mut bin = block.chunk;
     let mut finite = true;
     #[unroll]
     for axis in 0..dims {
@@ -54,9 +87,9 @@ fn locate<F: Real>(
         let cells = crate::tiles::pick(sizes.cells0, sizes.cells1, sizes.cells2, padded_axis);
         let tile = comptime![spec.packing.tile[padded_axis]];
         let bits = comptime![spec.packing.cell_bits(padded_axis)];
-        let coordinate = coordinates[stored * sizes.stride + axis];
+        let coordinate = coordinates[(block.stored + index) * sizes.stride + axis];
         finite = finite && is_finite::<F>(coordinate);
-        let turns = Turns::of::<F>(coordinate, frames, (set * dims + axis) % sizes.frames);
+        let turns = Turns::of::<F>(coordinate, frames, block.frame + axis);
         let (cell, fraction) = turns.in_cells(cells as u32);
         bin = bin * ((cells + tile - 1) / tile) + cell as usize / tile;
         record[1 + axis] = (cell % tile as u32) << (32 - bits) | fraction.high >> bits;
@@ -66,7 +99,7 @@ fn locate<F: Real>(
     }
     record[0] = index as u32 | select(finite, 0u32, POISONED);
     if comptime![spec.by_item] {
-        let at = set * (sizes.bins + 1) + bin;
+        let at = block.set * (sizes.bins + 1) + bin;
         let first = bin_starts[at].extract(1usize);
         let items = bin_starts[at + 1].extract(1usize) - first;
         // Four neighbours stay together, as their values share a sector of memory.
@@ -90,12 +123,77 @@ pub(super) fn rank<F: Real>(
     sizes: Binned,
     #[comptime] spec: Binning,
 ) {
-    let point = CUBE_POS * UNITS + UNIT_POS as usize;
-    if point < sizes.total {
+    if CUBE_POS >= sizes.cubes {
+        terminate!();
+    }
+    let block = Block::of_cube(sizes, spec.packing.dims);
+    let first_counter = block.set * counters_per_set(sizes, spec);
+    // Global atomics on one address queue up, so a cube first counts in a small cache. Whichever
+    // counter last claims an entry owns it, which favours the crowded ones.
+    let owners = Shared::<[Atomic<u32>]>::new_slice(CACHED);
+    let tallies = Shared::<[Atomic<u32>]>::new_slice(CACHED);
+    for entry in range_stepped(UNIT_POS as usize, CACHED, UNITS) {
+        tallies[entry].store(0u32);
+    }
+    let mut counters = Sequence::<usize>::new();
+    #[unroll]
+    for round in 0..ROUNDS {
+        let index = min(block.first + round * UNITS, sizes.count - 1);
         let mut record = Array::<u32>::new(8usize);
-        let counter = locate::<F>(coordinates, frames, bin_starts, point, &mut record, sizes, spec);
-        let set = point / sizes.count;
-        ranks[point] = counts[set * counters_per_set(sizes, spec) + counter].fetch_add(1u32);
+        counters.push(locate::<F>(
+            coordinates,
+            frames,
+            bin_starts,
+            block,
+            index,
+            &mut record,
+            sizes,
+            spec,
+        ));
+    }
+    #[unroll]
+    for round in 0..ROUNDS {
+        owners[counters[round] % CACHED].store(counters[round] as u32);
+    }
+    sync_cube();
+
+    let mut own = Array::<u32>::new(ROUNDS);
+    #[unroll]
+    for round in 0..ROUNDS {
+        let counter = counters[round];
+        own[round] = 0u32;
+        if block.first + round * UNITS < sizes.count {
+            if owners[counter % CACHED].load() == counter as u32 {
+                own[round] = tallies[counter % CACHED].fetch_add(1u32);
+            } else {
+                own[round] = counts[first_counter + counter].fetch_add(1u32);
+            }
+        }
+    }
+    sync_cube();
+    let mut bases = Array::<u32>::new(CACHED / UNITS);
+    #[unroll]
+    for round in 0..CACHED / UNITS {
+        let entry = round * UNITS + UNIT_POS as usize;
+        bases[round] = tallies[entry].load();
+        if bases[round] > 0 {
+            bases[round] =
+                counts[first_counter + owners[entry].load() as usize].fetch_add(bases[round]);
+        }
+    }
+    #[unroll]
+    for round in 0..CACHED / UNITS {
+        tallies[round * UNITS + UNIT_POS as usize].store(bases[round]);
+    }
+    sync_cube();
+    #[unroll]
+    for round in 0..ROUNDS {
+        let (index, entry) = (block.first + round * UNITS, counters[round] % CACHED);
+        if index < sizes.count {
+            let cached = owners[entry].load() == counters[round] as u32;
+            ranks[block.set * sizes.count + index] =
+                own[round] + select(cached, tallies[entry].load(), 0u32);
+        }
     }
 }
 
@@ -110,13 +208,18 @@ pub(super) fn place<F: Real>(
     sizes: Binned,
     #[comptime] spec: Binning,
 ) {
-    let point = CUBE_POS * UNITS + UNIT_POS as usize;
-    if point < sizes.total {
+    if CUBE_POS >= sizes.cubes {
+        terminate!();
+    }
+    let block = Block::of_cube(sizes, spec.packing.dims);
+    let set_start = block.set * sizes.count;
+    for index in range_stepped(block.first, min(block.first + BLOCK, sizes.count), UNITS) {
         let mut record = Array::<u32>::new(8usize);
-        let counter = locate::<F>(coordinates, frames, bin_starts, point, &mut record, sizes, spec);
-        let set = point / sizes.count;
-        let start = counter_starts[set * (counters_per_set(sizes, spec) + 1) + counter];
-        let slot = set * sizes.count + (start.extract(0usize) + ranks[point]) as usize;
+        let rank = ranks[set_start + index];
+        let counter =
+            locate::<F>(coordinates, frames, bin_starts, block, index, &mut record, sizes, spec);
+        let start = counter_starts[block.set * (counters_per_set(sizes, spec) + 1) + counter];
+        let slot = set_start + (start.extract(0usize) + rank) as usize;
         let quads = comptime![spec.packing.quads()];
         #[unroll]
         for quad in 0..quads {

@@ -4,7 +4,7 @@
 use cubecl::prelude::*;
 
 use super::scan::Starts;
-use super::{ITEM_WORDS, Packing, Record, scramble};
+use super::{Packing, Record, item, scramble};
 use crate::launch::{UNITS, scalars};
 
 /// Complex cells that are this far apart share their banks.
@@ -35,6 +35,7 @@ fn boundary(part: u32, parts: u32, count: u32) -> u32 {
 pub(super) fn deal_points(
     records: &[Record],
     bin_starts: &[Starts],
+    tile_starts: &[Starts],
     item_starts: &[Starts],
     owners: &[u32],
     items: &mut [u32],
@@ -48,23 +49,21 @@ pub(super) fn deal_points(
         terminate!();
     }
     let set_starts = set * (sizes.bins + 1);
-    if item >= bin_starts[set_starts + sizes.bins].extract(1usize) as usize {
-        if unit < ITEM_WORDS {
-            items[CUBE_POS * ITEM_WORDS + unit] = 0u32;
-        }
+    let in_set = bin_starts[set_starts + sizes.bins].extract(1usize);
+    if item >= in_set as usize {
         terminate!();
     }
 
     let bin = owners[CUBE_POS] as usize;
+    let starts = bin_starts[set_starts + bin];
+    let part = item as u32 - starts.extract(1usize);
     let mut first = 0u32;
     let mut end = 0u32;
     if comptime![spec.by_item] {
         first += item_starts[CUBE_POS + set].extract(0usize);
         end += item_starts[CUBE_POS + set + 1].extract(0usize);
     } else {
-        let starts = bin_starts[set_starts + bin];
         let held = bin_starts[set_starts + bin + 1] - starts;
-        let part = item as u32 - starts.extract(1usize);
         let (count, parts) = (held.extract(0usize), held.extract(1usize));
         first += starts.extract(0usize) + boundary(part, parts, count);
         end += starts.extract(0usize) + boundary(part + 1, parts, count);
@@ -72,12 +71,20 @@ pub(super) fn deal_points(
     let start = set * sizes.count + first as usize;
     let len = (end - first) as usize;
     if unit == 0 {
-        let at = CUBE_POS * ITEM_WORDS;
-        items[at] = start as u32;
-        items[at + 1] = len as u32;
-        items[at + 2] = (bin / sizes.tiles2 / sizes.tiles1 % sizes.tiles0) as u32;
-        items[at + 3] = (bin / sizes.tiles2 % sizes.tiles1) as u32;
-        items[at + 4] = (bin % sizes.tiles2) as u32;
+        let at = CUBE_POS * item::WORDS;
+        let tiles = sizes.tiles0 * sizes.tiles1 * sizes.tiles2;
+        let (tile, chunks) = (bin % tiles, sizes.bins / tiles);
+        let by_tile = set_starts + tile * chunks;
+        let first_place = tile_starts[by_tile].extract(1usize);
+        items[at + item::START] = start as u32;
+        items[at + item::LEN] = len as u32;
+        items[at + item::TILE] = (tile / sizes.tiles2 / sizes.tiles1) as u32;
+        items[at + item::TILE + 1] = (tile / sizes.tiles2 % sizes.tiles1) as u32;
+        items[at + item::TILE + 2] = (tile % sizes.tiles2) as u32;
+        items[at + item::PLACE] = tile_starts[by_tile + bin / tiles].extract(1usize) + part;
+        items[at + item::FIRST_PLACE] = first_place;
+        items[at + item::IN_TILE] = tile_starts[by_tile + chunks].extract(1usize) - first_place;
+        items[at + item::IN_SET] = in_set;
     }
 
     let mut order = Shared::<[u32]>::new_slice(spec.capacity);
@@ -100,7 +107,9 @@ pub(super) fn deal_points(
     }
 }
 
-/// Orders points by their rank within their bank class, then by class, like dealing cards.
+/// Lays points out in rows of [`CLASSES`]. The first rows have one point of each bank class. The
+/// rest are filled column by column in the order of classes, which leaves at most two of a class in
+/// a row. The rows then take as many turns in all as the largest class has points, the least there is.
 #[cube]
 fn deal_by_class(
     records: &[Record],
@@ -137,23 +146,42 @@ fn deal_by_class(
     }
     sync_cube();
 
-    let mut sizes = Sequence::<u32>::new();
+    let mut fewest = counts[0].load();
+    let mut most = fewest;
+    let mut before = 0u32;
+    let mut starts = Shared::<[u32]>::new_slice(CLASSES);
     #[unroll]
     for class in 0..CLASSES {
-        sizes.push(counts[class].load());
+        let count = counts[class].load();
+        fewest = min(fewest, count);
+        most = max(most, count);
+        before += select(class < unit, count, 0u32);
     }
+    if unit < CLASSES {
+        starts[unit] = before;
+    }
+    sync_cube();
+
+    let classes = CLASSES as u32;
+    let rows = (len as u32 + classes - 1) / classes;
+    // An even number, as two rows make a plane and its slower row sets its pace.
+    let clean = min(fewest, max(2 * rows, most) - most) / 2 * 2;
+    let mixed = max(rows - clean, 1);
+    let full_columns = len as u32 + classes - rows * classes;
     #[unroll]
     for round in 0..rounds {
         let point = round * UNITS + unit;
         if point < len {
-            let mut before = 0u32;
-            #[unroll]
-            for class in 0..CLASSES {
-                let smaller_keys =
-                    (keys[round] + comptime![(CLASSES - 1 - class) as u32]) / CLASSES as u32;
-                before += min(sizes[class], smaller_keys);
+            let (rank, class) = (keys[round] / classes, keys[round] % classes);
+            let mut slot = keys[round];
+            if rank >= clean {
+                let place = starts[class as usize] + rank - (class + 1) * clean;
+                let short = place >= full_columns * mixed;
+                let place = select(short, place - full_columns, place);
+                let height = select(short, mixed - 1, mixed);
+                slot = (clean + place % height) * classes + place / height;
             }
-            order[before as usize] = point as u32;
+            order[slot as usize] = point as u32;
         }
     }
     sync_cube();

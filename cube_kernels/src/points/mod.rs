@@ -27,8 +27,22 @@ use weights::{Weighed, Weighing, weigh};
 /// A point's first word is its index in the caller's order, and this bit if it is not finite.
 pub(crate) const POISONED: u32 = 1 << 31;
 pub(crate) const INDEX_MASK: u32 = POISONED - 1;
-/// An item is its first sorted point, how many it has, and its tile's index along three axes.
-pub(crate) const ITEM_WORDS: usize = 5;
+
+/// The words that describe a work item.
+pub(crate) mod item {
+    /// Its first sorted point, and how many it has.
+    pub const START: usize = 0;
+    pub const LEN: usize = 1;
+    /// Its tile's index along each of three axes.
+    pub const TILE: usize = 2;
+    /// Its place when items are ordered by tile, that of its tile's first, and how many that has.
+    pub const PLACE: usize = 5;
+    pub const FIRST_PLACE: usize = 6;
+    pub const IN_TILE: usize = 7;
+    /// How many items its set has.
+    pub const IN_SET: usize = 8;
+    pub const WORDS: usize = 9;
+}
 
 type Record = Vector<u32, Const<4>>;
 
@@ -91,7 +105,8 @@ pub struct SortedPoints<L: Launcher> {
     /// Word planes: `[words, sets, count]`.
     pub(crate) sorted: L::Buffer,
     pub(crate) items: L::Buffer,
-    pub(crate) bin_starts: L::Buffer,
+    /// The [`Starts`] of the bins when they are ordered by tile and then by chunk.
+    pub(crate) tile_starts: L::Buffer,
     pub(crate) weights: Option<L::Buffer>,
 }
 
@@ -117,43 +132,61 @@ impl<L: Launcher> SortedPoints<L> {
         let bins = chunks * tiles0 * tiles1 * tiles2;
         let slots = tiling.slots(grid, count);
         let [cells0, cells1, cells2] = grid;
+        let blocks = count.div_ceil(bin::BLOCK);
         let sizes = Binned {
-            total,
+            cubes: sets * blocks,
             count,
             stored_sets: points.sets,
             stride: points.stride,
             frames: frames.len,
-            chunk: count.div_ceil(chunks),
+            blocks,
+            chunk_blocks: blocks.div_ceil(chunks),
             bins,
             slots,
             cells0,
             cells1,
             cells2,
         };
-        let (frames, cubes) = (&frames.buffer, total.div_ceil(UNITS));
+        let (frames, cubes) = (&frames.buffer, sizes.cubes);
         let by_item = tiling.deterministic;
         let ranks = launcher.allocate(4 * total);
         let records = launcher.allocate(16 * packing.quads() * total);
         let sorted = launcher.allocate(4 * packing.words() * total);
-        let items = launcher.allocate(4 * ITEM_WORDS * sets * slots);
+        let items = launcher.allocate(4 * item::WORDS * sets * slots);
 
         // SAFETY: a folded coordinate is a cell of the grid whatever its bits, so every bin is
         // below `bins`. Ranks and starts come from the same counters, so they are a permutation,
         // and `Tiling::slots` bounds the items. Without `by_item` no kernel reads the buffer that
         // stands in for the bins' starts.
-        let bin_starts = unsafe {
-            let tally = |bin_starts: &L::Buffer, by_item, per_set, item_points| {
+        let tile_starts = unsafe {
+            let tally = |bin_starts: &L::Buffer, by_item, per_set| {
                 let counts = counters(launcher, sets * per_set);
                 launch!(
                     launcher, rank::Rank[packing.precision], cubes: cubes, units: UNITS,
                     reads: [coordinates, frames, bin_starts], writes: [&counts, &ranks],
                     sizes, Binning { packing, by_item },
                 );
-                scan::starts(launcher, &counts, [sets, per_set], item_points, slots)
+                counts
             };
-            let (bin_starts, owners) = tally(frames, false, bins, tiling.item_points);
-            let counter_starts =
-                if by_item { tally(&bin_starts, true, slots, count).0 } else { bin_starts.clone() };
+            let counts = tally(frames, false, bins);
+            let by_bin = |rows| {
+                scan::starts(launcher, &counts, [sets, bins, rows], tiling.item_points, slots)
+            };
+            let (bin_starts, owners) = by_bin(1);
+            let tile_starts =
+                if tiling.merges && chunks > 1 { by_bin(chunks).0 } else { bin_starts.clone() };
+            let counter_starts = if by_item {
+                scan::starts(
+                    launcher,
+                    &tally(&bin_starts, true, slots),
+                    [sets, slots, 1],
+                    count,
+                    slots,
+                )
+                .0
+            } else {
+                bin_starts.clone()
+            };
             launch!(
                 launcher, place::Place[packing.precision], cubes: cubes, units: UNITS,
                 reads: [coordinates, frames, &bin_starts, &counter_starts, &ranks], writes: [&records],
@@ -161,11 +194,11 @@ impl<L: Launcher> SortedPoints<L> {
             );
             launch!(
                 launcher, deal_points::DealPoints, cubes: sets * slots, units: UNITS,
-                reads: [&records, &bin_starts, &counter_starts, &owners], writes: [&items, &sorted],
+                reads: [&records, &bin_starts, &tile_starts, &counter_starts, &owners], writes: [&items, &sorted],
                 Dealt { sets, count, bins, slots, tiles0, tiles1, tiles2 },
                 Dealing { packing, capacity: tiling.item_points + deal::JITTER, by_item },
             );
-            bin_starts
+            tile_starts
         };
         let (launcher, tiling) = (launcher.clone(), tiling.clone());
         Self {
@@ -178,7 +211,7 @@ impl<L: Launcher> SortedPoints<L> {
             slots,
             sorted,
             items,
-            bin_starts,
+            tile_starts,
             weights: None,
         }
     }

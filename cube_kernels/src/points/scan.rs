@@ -12,17 +12,18 @@ const GROUP: usize = 16;
 /// Where a bin's points start, and where its work items do.
 pub(crate) type Starts = Vector<u32, Const<2>>;
 
-scalars!(Scanned { bins, run, cubes_per_set, cubes, item_points, slots });
+scalars!(Scanned { bins, rows, run, cubes_per_set, cubes, item_points, slots });
 
 /// Returns the `bins + 1` [`Starts`] of each set, and the bin of each of its `slots` work items,
-/// when a bin is split into items of at most `item_points`.
+/// when a bin is split into items of at most `item_points`. A set's counters are read as a matrix
+/// of `rows`, column by column.
 ///
 /// # Safety
 /// `counts` must hold `sets * bins` counters, and no set may need more than `slots` items.
 pub(super) unsafe fn starts<L: Launcher>(
     launcher: &L,
     counts: &L::Buffer,
-    [sets, bins]: [usize; 2],
+    [sets, bins, rows]: [usize; 3],
     item_points: usize,
     slots: usize,
 ) -> (L::Buffer, L::Buffer) {
@@ -36,14 +37,19 @@ pub(super) unsafe fn starts<L: Launcher>(
         launch!(
             launcher, scan::Scan, cubes: cubes, units: UNITS,
             reads: [counts], writes: [&starts, &owners],
-            Scanned { bins, run, cubes_per_set, cubes, item_points, slots }, GROUP,
+            Scanned { bins, rows, run, cubes_per_set, cubes, item_points, slots }, GROUP,
         );
     }
     (starts, owners)
 }
 
 #[cube]
-fn needs(count: u32, item_points: usize) -> Starts {
+fn needs(counts: &[u32], set: usize, bin: usize, sizes: Scanned) -> Starts {
+    let mut at = bin;
+    if sizes.rows > 1 {
+        at = bin % sizes.rows * (sizes.bins / sizes.rows) + bin / sizes.rows;
+    }
+    let (count, item_points) = (counts[set * sizes.bins + at], sizes.item_points);
     let mut needs = Starts::new(count);
     needs.insert(1usize, (count + item_points as u32 - 1) / item_points as u32);
     needs
@@ -67,11 +73,11 @@ fn scan(
 
     let mut earlier = Starts::new(0u32);
     for bin in range_stepped(unit, cube_first, UNITS) {
-        earlier += needs(counts[set * sizes.bins + bin], sizes.item_points);
+        earlier += needs(counts, set, bin, sizes);
     }
     let mut own = Starts::new(0u32);
     for bin in first..min(first + sizes.run, sizes.bins) {
-        own += needs(counts[set * sizes.bins + bin], sizes.item_points);
+        own += needs(counts, set, bin, sizes);
     }
 
     // One list of both, so that the sum of what precedes a unit's own entry is its start.
@@ -101,7 +107,7 @@ fn scan(
         starts[set * (sizes.bins + 1) + bin] = start;
         if bin < sizes.bins {
             let first_item = start.extract(1usize) as usize;
-            start += needs(counts[set * sizes.bins + bin], sizes.item_points);
+            start += needs(counts, set, bin, sizes);
             for item in first_item..start.extract(1usize) as usize {
                 owners[set * sizes.slots + item] = bin as u32;
             }

@@ -2,12 +2,13 @@
 
 use cubecl::prelude::*;
 
-use super::work::{Batch, Footprint, Job, Work, weighted};
+use super::Tiling;
+use super::work::{Batch, Footprint, Job, Share, Sweep, Work, weighted};
 use crate::complex::{Cx, Pair};
 use crate::real::Real;
 
 /// Loads of the grid that a unit has in flight together.
-const LOADS: usize = 4;
+const LOADS: usize = 10;
 
 #[cube(launch_unchecked)]
 pub(super) fn interpolate_tile<F: Real>(
@@ -19,45 +20,81 @@ pub(super) fn interpolate_tile<F: Real>(
     batch: Batch,
     #[comptime] job: Job,
 ) {
-    let work = Work::of_cube(items, batch, comptime![job.tiling.clone()]);
-    if work.start == work.end {
-        terminate!();
-    }
-    let vectors = comptime![job.tiling.vectors];
-    let units = comptime![job.tiling.units];
-    let padded = comptime![job.tiling.padded()];
     let cells = comptime![job.tiling.cells()];
-    let unit = UNIT_POS as usize;
+    let mut tile = Shared::<[Pair<F>]>::new_slice(comptime![job.tiling.vectors * cells]);
+    let share = Share::of_cube(items, batch, job.tiling.vectors);
+    for item in share.first_item..share.end_item {
+        let work = Work::new(items, item, share, batch, comptime![job.tiling.clone()]);
+        load::<F>(&work, grid, &mut tile, comptime![job.tiling.clone()]);
+        sync_cube();
+        read::<F>(
+            &work,
+            &tile,
+            sorted,
+            weights,
+            values,
+            batch.total,
+            share.live,
+            comptime![job.clone()],
+        );
+        sync_cube();
+    }
+}
 
-    let mut tile = Shared::<[Pair<F>]>::new_slice(comptime![vectors * cells]);
-    let loads = comptime![balanced_loads(cells.div_ceil(units))];
-    for first in range_stepped(unit, cells, comptime![loads * units]) {
-        let mut loaded = Sequence::<Pair<F>>::new();
-        #[unroll]
-        for load in 0..loads {
-            let cell =
-                work.grid_cell(min(first + load * units, cells - 1), comptime![job.tiling.clone()]);
+#[cube]
+fn load<F: Real>(
+    work: &Work,
+    grid: &[Pair<F>],
+    tile: &mut Shared<[Pair<F>]>,
+    #[comptime] tiling: Tiling,
+) {
+    let sweep = comptime![Sweep::new(&tiling, 1)];
+    let loads = comptime![sweep.steps().div_ceil((sweep.steps() * tiling.vectors).div_ceil(LOADS))];
+    for lane in range_stepped(UNIT_POS as usize, comptime![sweep.lanes()], tiling.units) {
+        let column = work.column(lane % sweep.slice, comptime![tiling.clone()]);
+        for first in range_stepped(0usize, comptime![sweep.steps()], loads) {
+            let first_slice = lane / sweep.slice + first * sweep.slices_per_step;
+            let mut loaded = Sequence::<Pair<F>>::new();
             #[unroll]
-            for vector in 0..vectors {
-                loaded.push(grid[work.grid_address(cell, vector)]);
-            }
-        }
-        #[unroll]
-        for load in 0..loads {
-            if first + load * units < cells {
+            for load in 0..loads {
+                let slice = min(first_slice + load * sweep.slices_per_step, sweep.slices - 1);
+                let cell = work.grid_cell(slice, column, tiling.dims);
                 #[unroll]
-                for vector in 0..vectors {
-                    tile[vector * cells + first + load * units] =
-                        loaded[comptime![load * vectors + vector]];
+                for vector in 0..tiling.vectors {
+                    loaded.push(grid[work.grid_address(cell, vector)]);
+                }
+            }
+            #[unroll]
+            for load in 0..loads {
+                if first_slice + load * sweep.slices_per_step < sweep.slices {
+                    let cell = lane + (first + load) * comptime![sweep.lanes()];
+                    #[unroll]
+                    for vector in 0..tiling.vectors {
+                        tile[comptime![vector * tiling.cells()] + cell] =
+                            loaded[comptime![load * tiling.vectors + vector]];
+                    }
                 }
             }
         }
     }
-    sync_cube();
+}
 
-    for slot in range_stepped(work.start + unit, work.end, units) {
+#[cube]
+fn read<F: Real>(
+    work: &Work,
+    tile: &Shared<[Pair<F>]>,
+    sorted: &[u32],
+    weights: &[Pair<F>],
+    values: &mut [Pair<F>],
+    total: usize,
+    live: usize,
+    #[comptime] job: Job,
+) {
+    let (vectors, padded, cells) =
+        comptime![(job.tiling.vectors, job.tiling.padded(), job.tiling.cells())];
+    for slot in range_stepped(work.start + UNIT_POS as usize, work.end, job.tiling.units) {
         let tag = sorted[slot];
-        let footprint = Footprint::<F>::of(sorted, slot, batch.total, comptime![job.clone()]);
+        let footprint = Footprint::<F>::of(sorted, slot, total, comptime![job.clone()]);
         let mut sums = Array::<F>::new(comptime![2 * vectors]);
         #[unroll]
         for part in 0..comptime![2 * vectors] {
@@ -66,11 +103,11 @@ pub(super) fn interpolate_tile<F: Real>(
         let operations = comptime![vectors * job.tiling.precision.words()];
         let (planes, rows) = comptime![(job.unrolls(0, operations), job.unrolls(1, operations))];
         #[unroll(planes)]
-        for outer in 0..comptime![job.tiling.reach(0)] {
+        for outer in 0..work.reach(planes, comptime![job.tiling.reach(0)]) {
             let base = footprint.cell + outer * comptime![padded[1] * padded[2]];
             let outer_tap = footprint.outer[outer];
             #[unroll(rows)]
-            for middle in 0..comptime![job.tiling.reach(1)] {
+            for middle in 0..work.reach(rows, comptime![job.tiling.reach(1)]) {
                 let row_tap = outer_tap * footprint.middle[middle];
                 #[unroll]
                 for vector in 0..vectors {
@@ -91,16 +128,11 @@ pub(super) fn interpolate_tile<F: Real>(
         }
         #[unroll]
         for vector in 0..vectors {
-            if vector < work.live {
+            if vector < live {
                 let sum = Cx::<F>::new(sums[2 * vector], sums[2 * vector + 1]);
                 values[work.value_address(tag, vector)] =
                     weighted::<F>(sum, weights, slot, tag, comptime![job.clone()]).pair();
             }
         }
     }
-}
-
-/// About [`LOADS`], but dividing `rounds` evenly.
-fn balanced_loads(rounds: usize) -> usize {
-    rounds.div_ceil((rounds / LOADS).max(1))
 }

@@ -1,14 +1,20 @@
-//! Adds whole tiles up into the grid, one unit per cell and in a fixed order.
+//! Adds whole tiles up into the grid, in a fixed order.
 
 use cubecl::prelude::*;
 
+use super::work::{Batch, Share};
 use crate::complex::Pair;
 use crate::launch::{UNITS, scalars};
-use crate::points::{Packing, Starts};
+use crate::points::{Packing, Starts, item};
+
+/// A tile with more items than this is summed first, as merging reads them one after another.
+pub(super) const FEW_ITEMS: usize = 8;
 
 scalars!(Merged {
-    /// The cells of all vectors.
-    total,
+    cubes,
+    tiles0,
+    tiles1,
+    tiles2,
     stack,
     first_set,
     slots,
@@ -24,7 +30,6 @@ scalars!(Merged {
 #[derive(CubeType)]
 struct Cover {
     count: usize,
-    tiles: usize,
     direct: usize,
     first_direct: usize,
     first_wrapped: usize,
@@ -54,7 +59,7 @@ impl Cover {
         let first_wrapped = (cell + cells - spill) / tile;
         let direct = cell / tile + 1 - first_direct;
         let count = direct + select(cell < spill, tiles - first_wrapped, 0usize);
-        Cover { count, tiles, direct, first_direct, first_wrapped, cell, cells, tile }
+        Cover { count, direct, first_direct, first_wrapped, cell, cells, tile }
     }
 
     /// The tile, and the cell's place in it.
@@ -65,48 +70,132 @@ impl Cover {
     }
 }
 
+/// One cube for each tile of each vector.
 #[cube(launch_unchecked)]
 pub(super) fn merge_tiles<F: Float>(
-    bin_starts: &[Starts],
+    tile_starts: &[Starts],
     tiles: &[Pair<F>],
     grid: &mut [Pair<F>],
     sizes: Merged,
     #[comptime] packing: Packing,
 ) {
-    let at = CUBE_POS * UNITS + UNIT_POS as usize;
-    if at >= sizes.total {
+    if CUBE_POS >= sizes.cubes {
         terminate!();
     }
-    let padded = comptime![packing.padded];
-    let row = at / sizes.cells2;
-    let plane = if comptime![packing.dims > 1] { row / sizes.cells1 } else { row };
-    let vector = if comptime![packing.dims > 2] { plane / sizes.cells0 } else { plane };
-    let outer = Cover::new(plane - vector * sizes.cells0, sizes.cells0, 0usize, packing);
-    let middle = Cover::new(row - plane * sizes.cells1, sizes.cells1, 1usize, packing);
-    let inner = Cover::new(at - row * sizes.cells2, sizes.cells2, 2usize, packing);
+    let (tile, padded) = comptime![(packing.tile, packing.padded)];
+    let tile_cells = comptime![padded[0] * padded[1] * padded[2]];
+    let row = CUBE_POS / sizes.tiles2;
+    let plane = row / sizes.tiles1;
+    let vector = plane / sizes.tiles0;
     let set = sizes.first_set + vector / sizes.stack;
-    let chunk_bins = outer.tiles * middle.tiles * inner.tiles;
+    let first_bin = set * (sizes.chunks * sizes.tiles0 * sizes.tiles1 * sizes.tiles2 + 1);
 
-    let mut sum = Pair::<F>::new(F::new(0.0f32));
-    for chunk in 0..sizes.chunks {
-        let first_bin = set * (sizes.chunks * chunk_bins + 1) + chunk * chunk_bins;
-        for i in 0..outer.count {
-            let (tile0, cell0) = outer.get(i);
-            for j in 0..middle.count {
-                let (tile1, cell1) = middle.get(j);
-                for k in 0..inner.count {
-                    let (tile2, cell2) = inner.get(k);
-                    let bin = first_bin + (tile0 * middle.tiles + tile1) * inner.tiles + tile2;
-                    let cell =
-                        (cell0 * comptime![padded[1]] + cell1) * comptime![padded[2]] + cell2;
-                    let first = bin_starts[bin].extract(1usize) as usize;
-                    for item in first..bin_starts[bin + 1].extract(1usize) as usize {
-                        let slot = vector * sizes.slots + item;
-                        sum += tiles[slot * comptime![padded[0] * padded[1] * padded[2]] + cell];
+    let origin0 = (plane - vector * sizes.tiles0) * comptime![tile[0]];
+    let origin1 = (row - plane * sizes.tiles1) * comptime![tile[1]];
+    let origin2 = (CUBE_POS - row * sizes.tiles2) * comptime![tile[2]];
+    let outer = Cover::new(origin0, sizes.cells0, 0usize, packing);
+    let middle = Cover::new(origin1, sizes.cells1, 1usize, packing);
+    let inner = Cover::new(origin2, sizes.cells2, 2usize, packing);
+
+    let rounds = comptime![(tile[0] * tile[1] * tile[2]).div_ceil(UNITS)];
+    let mut sums = Array::<Pair<F>>::new(rounds);
+    #[unroll]
+    for round in 0..rounds {
+        sums[round] = Pair::<F>::new(F::new(0.0f32));
+    }
+    for i in 0..outer.count {
+        let (tile0, shift0) = outer.get(i);
+        for j in 0..middle.count {
+            let (tile1, shift1) = middle.get(j);
+            for k in 0..inner.count {
+                let (tile2, shift2) = inner.get(k);
+                let bin = first_bin
+                    + ((tile0 * sizes.tiles1 + tile1) * sizes.tiles2 + tile2) * sizes.chunks;
+                let first = tile_starts[bin].extract(1usize) as usize;
+                let items = tile_starts[bin + sizes.chunks].extract(1usize) as usize - first;
+                let shift =
+                    (shift0 * comptime![padded[1]] + shift1) * comptime![padded[2]] + shift2;
+                for item in first..first + select(items > FEW_ITEMS, 1usize, items) {
+                    let start = (vector * sizes.slots + item) * tile_cells + shift;
+                    let mut loaded = Array::<Pair<F>>::new(rounds);
+                    #[unroll]
+                    for round in 0..rounds {
+                        let (own0, own1, own2) = own_cell(round, packing);
+                        loaded[round] = Pair::<F>::new(F::new(0.0f32));
+                        if own0 + shift0 < comptime![padded[0]]
+                            && own1 + shift1 < comptime![padded[1]]
+                            && own2 + shift2 < comptime![padded[2]]
+                        {
+                            loaded[round] = tiles[start
+                                + (own0 * comptime![padded[1]] + own1) * comptime![padded[2]]
+                                + own2];
+                        }
+                    }
+                    #[unroll]
+                    for round in 0..rounds {
+                        sums[round] += loaded[round];
                     }
                 }
             }
         }
     }
-    grid[sizes.grid_start + at] = sum;
+    #[unroll]
+    for round in 0..rounds {
+        let (own0, own1, own2) = own_cell(round, packing);
+        let (at0, at1, at2) = (origin0 + own0, origin1 + own1, origin2 + own2);
+        if own0 < comptime![tile[0]]
+            && at0 < sizes.cells0
+            && at1 < sizes.cells1
+            && at2 < sizes.cells2
+        {
+            let address = ((vector * sizes.cells0 + at0) * sizes.cells1 + at1) * sizes.cells2 + at2;
+            grid[sizes.grid_start + address] = sums[round];
+        }
+    }
+}
+
+/// The cell of its tile that a unit sums in `round`; the last round may run past the first axis.
+#[cube]
+fn own_cell(#[comptime] round: usize, #[comptime] packing: Packing) -> (usize, usize, usize) {
+    let (middle, inner) = comptime![(packing.tile[1], packing.tile[2])];
+    let own = UNIT_POS as usize + comptime![round * UNITS];
+    (own / comptime![middle * inner], own / inner % middle, own % inner)
+}
+
+/// Adds the items of each crowded tile into its first. Their cubes share out the cells.
+#[cube(launch_unchecked)]
+pub(super) fn sum_crowded<F: Float>(
+    items: &[u32],
+    tiles: &mut [Pair<F>],
+    batch: Batch,
+    #[comptime] cells: usize,
+) {
+    let share = Share::of_cube(items, batch, 1usize);
+    for item in share.first_item..share.end_item {
+        let (place, first) = (
+            items[item * item::WORDS + item::PLACE] as usize,
+            items[item * item::WORDS + item::FIRST_PLACE] as usize,
+        );
+        let count = items[item * item::WORDS + item::IN_TILE] as usize;
+        if count > FEW_ITEMS {
+            for cell in
+                range_stepped((place - first) * UNITS + UNIT_POS as usize, cells, count * UNITS)
+            {
+                let start = (share.first_vector * batch.slots + first) * cells + cell;
+                let mut sum = Pair::<F>::new(F::new(0.0f32));
+                for group in 0..count / FEW_ITEMS {
+                    let mut partial = tiles[start + group * FEW_ITEMS * cells];
+                    #[unroll]
+                    for load in 1..FEW_ITEMS {
+                        partial += tiles[start + (group * FEW_ITEMS + load) * cells];
+                    }
+                    sum += partial;
+                }
+                for rest in count / FEW_ITEMS * FEW_ITEMS..count {
+                    sum += tiles[start + rest * cells];
+                }
+                tiles[start] = sum;
+            }
+        }
+    }
 }

@@ -2,6 +2,7 @@
 
 mod interpolate;
 mod merge;
+mod scale;
 mod spread;
 mod sums;
 mod tiling;
@@ -15,9 +16,12 @@ pub use tiling::Tiling;
 use crate::launch::{UNITS, launch};
 use crate::{Launcher, SortedPoints, Span, clear};
 use interpolate::interpolate_tile;
-use merge::{Merged, merge_tiles};
+use merge::{FEW_ITEMS, Merged, merge_tiles, sum_crowded};
 use spread::{spread_to_grid, spread_to_tiles};
 use work::{Batch, Job};
+
+/// The most cubes for the work items of one set: many times what a device runs at once.
+const MOST_SHARES: usize = 1 << 14;
 
 /// The vectors of one launch: `stack` consecutive ones for each of `sets` point sets.
 #[derive(Clone, Copy, Debug)]
@@ -59,12 +63,11 @@ impl<L: Launcher> SortedPoints<L> {
         let (batch, job, [values, target]) = self.job(slab, conjugate, None, &values, &grid);
         let weights = self.weights.as_ref().unwrap_or(&values);
         let vectors = slab.sets * slab.stack;
-        let total = vectors * self.grid.iter().product::<usize>();
         // SAFETY: sorted points index only their own set and their padded tile, tiles wrap onto
         // the grid, and the caller vouches for the spans. The stand-in for weights is never read.
         unsafe {
             if !tiling.merges {
-                clear(launcher, precision, grid, total);
+                clear(launcher, precision, grid, vectors * self.grid.iter().product::<usize>());
                 launch!(
                     launcher, spread_to_grid::SpreadToGrid[precision], cubes: batch.cubes, units: tiling.units,
                     reads: [items, sorted, weights, &values], writes: [&target], batch, job,
@@ -77,12 +80,20 @@ impl<L: Launcher> SortedPoints<L> {
                 launcher, spread_to_tiles::SpreadToTiles[precision], cubes: batch.cubes, units: tiling.units,
                 reads: [items, sorted, weights, &values], writes: [&tiles], batch, job,
             );
+            if self.count / tiling.item_points + self.chunks > FEW_ITEMS {
+                let batch = Batch { groups: batch.stack, cubes: vectors * batch.shares, ..batch };
+                launch!(
+                    launcher, sum_crowded::SumCrowded[precision], cubes: batch.cubes, units: UNITS,
+                    reads: [items], writes: [&tiles], batch, tiling.cells(),
+                );
+            }
             let Batch { stack, first_set, slots, grid_start, cells0, cells1, cells2, .. } = batch;
-            let chunks = self.chunks;
+            let (chunks, [tiles0, tiles1, tiles2]) = (self.chunks, tiling.tiles(self.grid));
+            let cubes = vectors * tiles0 * tiles1 * tiles2;
             launch!(
-                launcher, merge_tiles::MergeTiles[precision], cubes: total.div_ceil(UNITS), units: UNITS,
-                reads: [&self.bin_starts, &tiles], writes: [&target],
-                Merged { total, stack, first_set, slots, chunks, grid_start, cells0, cells1, cells2 },
+                launcher, merge_tiles::MergeTiles[precision], cubes: cubes, units: UNITS,
+                reads: [&self.tile_starts, &tiles], writes: [&target],
+                Merged { cubes, tiles0, tiles1, tiles2, stack, first_set, slots, chunks, grid_start, cells0, cells1, cells2 },
                 tiling.packing(),
             );
         }
@@ -128,13 +139,16 @@ impl<L: Launcher> SortedPoints<L> {
         let mut tiling = self.tiling.clone();
         tiling.vectors = tiling.vectors.min(1 << slab.stack.ilog2());
         let groups = slab.stack.div_ceil(tiling.vectors);
+        let shares = self.slots.min(MOST_SHARES);
         let [cells0, cells1, cells2] = self.grid;
         let batch = Batch {
-            cubes: slab.sets * groups * self.slots,
+            cubes: slab.sets * groups * shares,
+            shares,
             slots: self.slots,
             stack: slab.stack,
             groups,
             first_set: slab.first_set,
+            width: tiling.width,
             count: self.count,
             total: self.sets * self.count,
             values_start,

@@ -2,11 +2,12 @@
 
 use cubecl::prelude::*;
 
+use super::scale::Magnitudes;
 use super::sums::Sums;
-use super::tiling::{FULL_SCALE, HEADROOM};
-use super::work::{Batch, Footprint, Job, Work, weighted};
+use super::tiling::FULL_SCALE;
+use super::work::{Batch, Footprint, Job, Share, Sweep, Work, weighted};
 use crate::complex::{Cx, Pair};
-use crate::real::{Real, constant, high_mantissa_bits, infinity_word, magnitude_word};
+use crate::real::{Real, constant, magnitude_word};
 
 /// Adds each tile to a zeroed grid.
 #[cube(launch_unchecked)]
@@ -19,23 +20,30 @@ pub(super) fn spread_to_grid<F: Real>(
     batch: Batch,
     #[comptime] job: Job,
 ) {
-    let work = Work::of_cube(items, batch, comptime![job.tiling.clone()]);
-    if work.start == work.end {
-        terminate!();
-    }
-    let tile =
-        Tile::<F>::spread(&work, sorted, weights, values, batch.total, comptime![job.clone()]);
-    for real in
-        range_stepped(UNIT_POS as usize, comptime![2 * job.tiling.cells()], job.tiling.units)
-    {
-        let cell = work.grid_cell(real / 2, comptime![job.tiling.clone()]);
-        #[unroll]
-        for vector in 0..job.tiling.vectors {
-            let value = tile.value(vector, real);
-            if magnitude_word::<F>(value) != 0 && vector < work.live {
-                grid[2 * work.grid_address(cell, vector) + real % 2].fetch_add(value);
+    let sweep = comptime![Sweep::new(&job.tiling, 2)];
+    let share = Share::of_cube(items, batch, job.tiling.vectors);
+    for item in share.first_item..share.end_item {
+        let work = Work::new(items, item, share, batch, comptime![job.tiling.clone()]);
+        let tile =
+            Tile::<F>::spread(&work, sorted, weights, values, batch.total, comptime![job.clone()]);
+        for lane in range_stepped(UNIT_POS as usize, comptime![sweep.lanes()], job.tiling.units) {
+            let column = work.column(lane % sweep.slice / 2, comptime![job.tiling.clone()]);
+            #[unroll(job.cuda)]
+            for step in 0..work.steps(job.cuda, sweep) {
+                let slice = lane / sweep.slice + step * sweep.slices_per_step;
+                if slice < sweep.slices {
+                    let cell = work.grid_cell(slice, column, job.tiling.dims);
+                    #[unroll]
+                    for vector in 0..job.tiling.vectors {
+                        let value = tile.value(vector, lane + step * comptime![sweep.lanes()]);
+                        if magnitude_word::<F>(value) != 0 && vector < share.live {
+                            grid[2 * work.grid_address(cell, vector) + lane % 2].fetch_add(value);
+                        }
+                    }
+                }
             }
         }
+        sync_cube();
     }
 }
 
@@ -50,21 +58,22 @@ pub(super) fn spread_to_tiles<F: Real>(
     batch: Batch,
     #[comptime] job: Job,
 ) {
-    let work = Work::of_cube(items, batch, comptime![job.tiling.clone()]);
-    if work.start == work.end {
-        terminate!();
-    }
-    let tile =
-        Tile::<F>::spread(&work, sorted, weights, values, batch.total, comptime![job.clone()]);
     let reals = comptime![2 * job.tiling.cells()];
-    for real in range_stepped(UNIT_POS as usize, reals, job.tiling.units) {
-        #[unroll]
-        for vector in 0..job.tiling.vectors {
-            if vector < work.live {
-                let slot = (work.first_vector + vector) * batch.slots + work.item;
-                tiles[slot * reals + real] = tile.value(vector, real);
+    let share = Share::of_cube(items, batch, job.tiling.vectors);
+    for item in share.first_item..share.end_item {
+        let work = Work::new(items, item, share, batch, comptime![job.tiling.clone()]);
+        let tile =
+            Tile::<F>::spread(&work, sorted, weights, values, batch.total, comptime![job.clone()]);
+        for real in range_stepped(UNIT_POS as usize, reals, job.tiling.units) {
+            #[unroll]
+            for vector in 0..job.tiling.vectors {
+                if vector < share.live {
+                    let slot = (share.first_vector + vector) * batch.slots + work.place;
+                    tiles[slot * reals + real] = tile.value(vector, real);
+                }
             }
         }
+        sync_cube();
     }
 }
 
@@ -88,7 +97,19 @@ impl<F: Real> Tile<F> {
         let vectors = comptime![job.tiling.vectors];
         let padded = comptime![job.tiling.padded()];
         let sums = Sums::zeroed(comptime![job.clone()]);
-        let bounds = bounds::<F>(work, &sums, sorted, weights, values, comptime![job.clone()]);
+        let first_slot = work.start + UNIT_POS as usize;
+        let mut magnitudes = Magnitudes::<F>::new(comptime![job.clone()]);
+        for slot in range_stepped(first_slot, work.end, job.tiling.units) {
+            let tag = sorted[slot];
+            #[unroll]
+            for vector in 0..vectors {
+                magnitudes.add(
+                    vector,
+                    gather::<F>(work, weights, values, slot, tag, vector, comptime![job.clone()]),
+                );
+            }
+        }
+        let bounds = magnitudes.bounds(&sums, work.end - work.start);
         let mut inverses = Sequence::<F>::new();
         #[unroll]
         for vector in 0..vectors {
@@ -97,15 +118,15 @@ impl<F: Real> Tile<F> {
 
         // Half of a plane adds imaginary parts first, so that one instruction uses every bank.
         let swap = UNIT_POS as usize / 16 % 2;
-        for slot in range_stepped(work.start + UNIT_POS as usize, work.end, job.tiling.units) {
+        for slot in range_stepped(first_slot, work.end, job.tiling.units) {
             let tag = sorted[slot];
             let mut terms = Sequence::<Cx<F>>::new();
             #[unroll]
             for vector in 0..vectors {
-                let value = Cx::<F>::load(values[work.value_address(tag, vector)]);
-                let value = weighted::<F>(value, weights, slot, tag, comptime![job.clone()])
-                    .scaled(inverses[vector])
-                    .scaled(constant::<F>(FULL_SCALE));
+                let value =
+                    gather::<F>(work, weights, values, slot, tag, vector, comptime![job.clone()])
+                        .scaled(inverses[vector])
+                        .scaled(constant::<F>(FULL_SCALE));
                 let first = select(swap == 0, value.re, value.im);
                 terms.push(Cx::<F>::new(first, select(swap == 0, value.im, value.re)));
             }
@@ -114,12 +135,12 @@ impl<F: Real> Tile<F> {
             let (planes, rows) =
                 comptime![(job.unrolls(0, operations), job.unrolls(1, operations))];
             #[unroll(planes)]
-            for outer in 0..comptime![job.tiling.reach(0)] {
+            for outer in 0..work.reach(planes, comptime![job.tiling.reach(0)]) {
                 let base = 2 * (footprint.cell + outer * comptime![padded[1] * padded[2]]);
 
                 let outer_tap = footprint.outer[outer];
                 #[unroll(rows)]
-                for middle in 0..comptime![job.tiling.reach(1)] {
+                for middle in 0..work.reach(rows, comptime![job.tiling.reach(1)]) {
                     let row_tap = outer_tap * footprint.middle[middle];
                     let row = middle * comptime![2 * padded[2]];
                     let (first, second) = (base + swap + row, base + 1 - swap + row);
@@ -147,70 +168,15 @@ impl<F: Real> Tile<F> {
     }
 }
 
-/// For each vector, a scale that no term exceeds, and no sum by more than the headroom.
-///
-/// The largest sum of one unit's magnitudes is such a scale, and a tight one when few values are
-/// large. It depends on the order of the points, so deterministic jobs start from the largest value.
 #[cube]
-fn bounds<F: Real>(
+fn gather<F: Real>(
     work: &Work,
-    sums: &Sums,
-    sorted: &[u32],
     weights: &[Pair<F>],
     values: &[Pair<F>],
+    slot: usize,
+    tag: u32,
+    #[comptime] vector: usize,
     #[comptime] job: Job,
-) -> Sequence<F> {
-    let vectors = comptime![job.tiling.vectors];
-    let mut parts = Array::<F>::new(comptime![2 * vectors]);
-    let mut largest = Array::<u32>::new(vectors);
-    #[unroll]
-    for vector in 0..vectors {
-        parts[2 * vector] = F::new(0.0f32);
-        parts[2 * vector + 1] = F::new(0.0f32);
-        largest[vector] = 0u32;
-    }
-    for slot in range_stepped(work.start + UNIT_POS as usize, work.end, job.tiling.units) {
-        let tag = sorted[slot];
-        #[unroll]
-        for vector in 0..vectors {
-            let value = Cx::<F>::load(values[work.value_address(tag, vector)]);
-            let value = weighted::<F>(value, weights, slot, tag, comptime![job.clone()]);
-            if comptime![job.tiling.deterministic] {
-                largest[vector] = max(largest[vector], larger_word::<F>(value.re, value.im));
-            } else {
-                parts[2 * vector] += value.re.abs();
-                parts[2 * vector + 1] += value.im.abs();
-            }
-        }
-    }
-    sync_cube();
-    #[unroll]
-    for vector in 0..vectors {
-        let own = if comptime![job.tiling.deterministic] {
-            let crowding = F::cast_from(max(work.end - work.start, HEADROOM));
-            let factor = crowding * constant::<F>(comptime![1.0 / HEADROOM as f64]);
-            magnitude_word::<F>(F::from_high_word(largest[vector]) * factor)
-        } else {
-            larger_word::<F>(parts[2 * vector], parts[2 * vector + 1])
-        };
-        sums.raise_bound(vector, own);
-    }
-    sync_cube();
-
-    // Both a bound and its inverse must be normal numbers.
-    let smallest = comptime![1u32 << high_mantissa_bits(job.tiling.precision)];
-    let too_large = comptime![infinity_word(job.tiling.precision) - 2 * smallest];
-    let mut bounds = Sequence::new();
-    #[unroll]
-    for vector in 0..vectors {
-        let word = max(sums.bound(vector), smallest);
-        bounds.push(F::from_high_word(select(word < too_large, word, 0x7fff_ffffu32)));
-    }
-    bounds
-}
-
-/// Compared as integers, NaN is the largest; `max` would drop it.
-#[cube]
-fn larger_word<F: Real>(a: F, b: F) -> u32 {
-    max(magnitude_word::<F>(a), magnitude_word::<F>(b))
+) -> Cx<F> {
+    weighted::<F>(Cx::<F>::load(values[work.value_address(tag, vector)]), weights, slot, tag, job)
 }

@@ -5,7 +5,7 @@ use cubecl::prelude::*;
 use super::{Tiling, pick};
 use crate::complex::{Cx, Pair};
 use crate::launch::scalars;
-use crate::points::{INDEX_MASK, ITEM_WORDS, POISONED};
+use crate::points::{INDEX_MASK, POISONED, item};
 use crate::real::{Real, constant, poison, polynomial};
 
 /// Loops over a window are unrolled up to this many operations on shared memory: under CUDA, and
@@ -36,10 +36,14 @@ impl Job {
 scalars!(Batch {
     cubes,
     slots,
+    /// The cubes that share out one set's items, for each group of vectors.
+    shares,
     /// The vectors of one set in this launch, and how many cubes they take per work item.
     stack,
     groups,
     first_set,
+    /// The window's width. Loops that must stay rolled take it from here, out of the compiler's sight.
+    width,
     /// The points of one set, and of all.
     count,
     total,
@@ -52,40 +56,103 @@ scalars!(Batch {
     cells2,
 });
 
+/// A cube's consecutive work items, and its vectors.
+#[derive(CubeType, Clone, Copy)]
+#[expand(derive(Clone, Copy))]
+pub(super) struct Share {
+    pub first_item: usize,
+    pub end_item: usize,
+    pub first_vector: usize,
+    /// How many of the cube's vectors exist.
+    pub live: usize,
+}
+
+#[cube]
+impl Share {
+    /// Only the device knows how many items there are. Clustered points leave most slots unused, and
+    /// a cube for each of those would take longer than the work.
+    pub fn of_cube(items: &[u32], batch: Batch, #[comptime] vectors: usize) -> Share {
+        let cube = min(CUBE_POS, batch.cubes - 1);
+        let (share, group) = (cube % batch.shares, cube / batch.shares);
+        let set = group / batch.groups;
+        let first = group % batch.groups * vectors;
+        let set_start = (batch.first_set + set) * batch.slots;
+        let used = select(
+            CUBE_POS == cube,
+            items[set_start * item::WORDS + item::IN_SET] as usize,
+            0usize,
+        );
+        let each = (used + batch.shares - 1) / batch.shares;
+        Share {
+            first_item: set_start + share * each,
+            end_item: set_start + min((share + 1) * each, used),
+            first_vector: set * batch.stack + first,
+            live: min(batch.stack - first, vectors),
+        }
+    }
+}
+
+/// How units walk a padded tile to or from the grid. Each keeps its place within a slice of the
+/// first axis, so that most of its address is worked out once.
+#[derive(Clone, Copy)]
+pub(super) struct Sweep {
+    /// The elements in one slice, and the slices in a tile.
+    pub slice: usize,
+    pub slices: usize,
+    pub slices_per_step: usize,
+}
+
+impl Sweep {
+    pub fn new(tiling: &Tiling, elements_per_cell: usize) -> Self {
+        let slices = tiling.padded()[3 - tiling.dims];
+        let slice = elements_per_cell * tiling.cells() / slices;
+        Self { slice, slices, slices_per_step: (tiling.units / slice).clamp(1, slices) }
+    }
+
+    pub fn lanes(&self) -> usize {
+        self.slice * self.slices_per_step
+    }
+
+    pub fn steps(&self) -> usize {
+        self.slices.div_ceil(self.slices_per_step)
+    }
+}
+
+/// One work item of a cube.
 #[derive(CubeType)]
 pub(super) struct Work {
     /// The range of sorted points.
     pub start: usize,
     pub end: usize,
-    pub item: usize,
-    /// The first of the cube's vectors, and how many of them exist.
-    pub first_vector: usize,
-    pub live: usize,
+    /// The item's place when items are ordered by tile.
+    pub place: usize,
     origin: Sequence<usize>,
+    share: Share,
     batch: Batch,
 }
 
 #[cube]
 impl Work {
-    pub fn of_cube(items: &[u32], batch: Batch, #[comptime] tiling: Tiling) -> Work {
-        let cube = min(CUBE_POS, batch.cubes - 1);
-        let (item, group) = (cube % batch.slots, cube / batch.slots);
-        let set = group / batch.groups;
-        let first = group % batch.groups * tiling.vectors;
-        let at = ((batch.first_set + set) * batch.slots + item) * ITEM_WORDS;
+    pub fn new(
+        items: &[u32],
+        item: usize,
+        share: Share,
+        batch: Batch,
+        #[comptime] tiling: Tiling,
+    ) -> Work {
+        let at = item * item::WORDS;
         let mut origin = Sequence::new();
         #[unroll]
         for axis in 0..3usize {
-            origin.push(items[at + 2 + axis] as usize * comptime![tiling.tile[axis]]);
+            origin.push(items[at + item::TILE + axis] as usize * comptime![tiling.tile[axis]]);
         }
-        let start = items[at] as usize;
+        let start = items[at + item::START] as usize;
         Work {
             start,
-            end: start + select(CUBE_POS == cube, items[at + 1] as usize, 0usize),
-            item,
-            first_vector: set * batch.stack + first,
-            live: min(batch.stack - first, tiling.vectors),
+            end: start + items[at + item::LEN] as usize,
+            place: items[at + item::PLACE] as usize,
             origin,
+            share,
             batch,
         }
     }
@@ -93,10 +160,21 @@ impl Work {
     /// A cube short of vectors repeats its last one, and drops the result.
     fn vector(&self, #[comptime] vector: usize) -> usize {
         if comptime![vector == 0] {
-            self.first_vector
+            self.share.first_vector
         } else {
-            self.first_vector + min(self.live - 1, vector)
+            self.share.first_vector + min(self.share.live - 1, vector)
         }
+    }
+
+    /// The bound of the loop along an axis of the window.
+    pub fn reach(&self, #[comptime] unrolled: bool, #[comptime] reach: usize) -> usize {
+        if unrolled { reach.into() } else { self.batch.width }
+    }
+
+    /// The bound of a sweep's loop, hidden like [`Self::reach`] unless it is unrolled.
+    pub fn steps(&self, #[comptime] unrolled: bool, #[comptime] sweep: Sweep) -> usize {
+        let steps = comptime![sweep.steps()];
+        if unrolled { steps.into() } else { min(self.batch.width, 1) * steps }
     }
 
     pub fn value_address(&self, tag: u32, #[comptime] vector: usize) -> usize {
@@ -109,20 +187,37 @@ impl Work {
         self.batch.grid_start + (self.vector(vector) * cells + grid_cell) * self.batch.grid_spacing
     }
 
-    /// The cell of the periodic grid that a cell of the padded tile stands for.
-    pub fn grid_cell(&self, cell: usize, #[comptime] tiling: Tiling) -> usize {
+    fn cells(&self, #[comptime] axis: usize) -> usize {
+        pick(self.batch.cells0, self.batch.cells1, self.batch.cells2, axis)
+    }
+
+    /// Where on the periodic grid a cell of the padded tile lies, along `axis`.
+    fn wrapped(&self, cell: usize, #[comptime] axis: usize) -> usize {
+        let unwrapped = self.origin[axis] + cell;
+        // On a grid smaller than the tile, cells that no window reaches would wrap twice.
+        min(min(unwrapped, unwrapped - self.cells(axis)), self.cells(axis) - 1)
+    }
+
+    /// From a cell's place within a slice of the tile to its place within a slice of the grid.
+    pub fn column(&self, cell: usize, #[comptime] tiling: Tiling) -> usize {
         let padded = comptime![tiling.padded()];
-        let mut address = 0usize;
+        let mut column = 0usize;
         #[unroll]
-        for axis in comptime![3 - tiling.dims]..3usize {
-            let cells = pick(self.batch.cells0, self.batch.cells1, self.batch.cells2, axis);
+        for axis in comptime![4 - tiling.dims]..3usize {
             let stride = comptime![padded[axis + 1..].iter().product::<usize>()];
-            let unwrapped = self.origin[axis] + cell / stride % comptime![padded[axis]];
-            // On a grid smaller than the tile, cells that no window reaches would wrap twice.
-            let wrapped = min(min(unwrapped, unwrapped - cells), cells - 1);
-            address = address * cells + wrapped;
+            column = column * self.cells(axis)
+                + self.wrapped(cell / stride % comptime![padded[axis]], axis);
         }
-        address
+        column
+    }
+
+    pub fn grid_cell(&self, slice: usize, column: usize, #[comptime] dims: usize) -> usize {
+        let mut stride = 1usize;
+        #[unroll]
+        for axis in comptime![4 - dims]..3usize {
+            stride *= self.cells(axis);
+        }
+        self.wrapped(slice, comptime![3 - dims]) * stride + column
     }
 }
 

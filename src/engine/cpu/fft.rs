@@ -98,7 +98,7 @@ pub(super) fn cost<T>(step: &FftStep) -> f64 {
 
 impl<T: Real> Fft<T> {
     pub(super) fn new(step: &FftStep) -> Self {
-        let FftStep { length, outer, inner, sign, scale, ref sides } = *step;
+        let FftStep { length, outer, inner, sign, scale, ref sides, .. } = *step;
         let mut planner = FftPlanner::new();
         let transforms = [sign, -sign].map(|sign| match sign {
             Sign::Minus => planner.plan_fft(length, FftDirection::Forward),

@@ -8,11 +8,17 @@ use super::fft::working_length;
 use crate::engine::Load;
 use crate::recipe::{FftStep, Gridding};
 
-const BYTES_PER_NANOSECOND: f64 = 2500.0;
-/// One 32-bit word of one unit, added to or read from shared memory.
-const SHARED_WORD_NANOSECONDS: f64 = 2.2e-4;
-/// The values of a chunk of points fit in the last-level cache, with room for the grid.
-const CHUNK_BYTES: usize = 12 << 20;
+const BYTES_PER_NANOSECOND: f64 = 2700.0;
+/// One access of 32 units to shared memory, with no bank conflict.
+const SHARED_NANOSECONDS: f64 = 5e-3;
+/// The values of this many points stay in the last-level cache while they are gathered.
+const CHUNK_POINTS: usize = 1_500_000;
+/// The traffic that a value costs when it is gathered from outside that cache.
+const MISS_BYTES: usize = 90;
+/// With this many units resident on a processor, latency is hidden.
+const BUSY_UNITS: f64 = 1024.0;
+/// Vectors share a cube while its tiles stay within this.
+const SHARING_BYTES: usize = 48 << 10;
 
 pub(super) fn padded_grid(gridding: &Gridding) -> [usize; 3] {
     let mut grid = [1; 3];
@@ -20,11 +26,12 @@ pub(super) fn padded_grid(gridding: &Gridding) -> [usize; 3] {
     grid
 }
 
+/// Rows of 16 cells spread points evenly over the banks; the smallest tiles are for small devices.
 fn tiles(dims: usize) -> &'static [[usize; 3]] {
     match dims {
         1 => &[[1, 1, 1024], [1, 1, 256]],
-        2 => &[[1, 32, 32], [1, 16, 16], [1, 8, 8]],
-        _ => &[[12, 12, 16], [8, 8, 16], [8, 8, 8], [4, 4, 8], [4, 4, 4], [2, 2, 2]],
+        2 => &[[1, 32, 32], [1, 16, 16], [1, 4, 8]],
+        _ => &[[12, 12, 16], [8, 8, 16], [4, 4, 16], [4, 4, 4], [2, 2, 2]],
     }
 }
 
@@ -57,40 +64,50 @@ pub(super) fn tiling(
         merges: load.deterministic || !has_float_atomics(launcher, precision),
         deterministic: load.deterministic,
     };
-    let mut best: Option<(Tiling, f64)> = None;
-    for &tile in tiles(dims) {
-        for words in 1..=precision.words() + 1 {
-            for item_points in [256, 512, 1024, 2048] {
-                let mut tiling = Tiling { tile, words, item_points, ..base.clone() };
-                if tiling.rounding() > gridding.term_allowance || tiling.shared_bytes() > shared {
-                    continue;
-                }
-                if 2 * tiling.shared_bytes() <= shared.min(48 << 10) {
-                    tiling.vectors = 2;
-                }
-                let chunk = CHUNK_BYTES / precision.complex_bytes();
-                if chunk >= grid.iter().product::<usize>() / 8 {
-                    tiling.chunk_points = chunk;
-                }
-                let cost = tiling_cost(&tiling, grid, load.count);
-                if best.as_ref().is_none_or(|(_, least)| cost < *least) {
-                    best = Some((tiling, cost));
-                }
-            }
+    // Enough items to occupy every processor, even if the points crowd into a few tiles.
+    let processors =
+        launcher.properties().hardware.num_streaming_multiprocessors.unwrap_or(128) as usize;
+    let most_points = (load.count / processors).next_power_of_two().clamp(256, 2048);
+    let fitted = |(&tile, words): (&[usize; 3], usize)| {
+        let sized =
+            |halvings| Tiling { tile, words, item_points: most_points >> halvings, ..base.clone() };
+        let mut tiling = (0..=(most_points / 256).ilog2()).map(sized).find(|tiling| {
+            tiling.rounding() <= gridding.term_allowance && tiling.shared_bytes() <= shared
+        })?;
+        // Each chunk visits every tile again.
+        let visit = tiling.tiles(grid).iter().product::<usize>()
+            * tiling.cells()
+            * precision.complex_bytes();
+        if visit <= CHUNK_POINTS * MISS_BYTES {
+            tiling.chunk_points = CHUNK_POINTS;
         }
-    }
-    best
+        let cost = tiling_cost(&tiling, grid, load.count, shared);
+        if 2 * tiling.shared_bytes() <= shared.min(SHARING_BYTES) {
+            tiling.vectors = 2;
+        }
+        Some((tiling, cost))
+    };
+    let choices = tiles(dims)
+        .iter()
+        .flat_map(|tile| (1..=precision.words() + 1).map(move |words| (tile, words)));
+    choices.filter_map(fitted).min_by(|a, b| a.1.total_cmp(&b.1))
 }
 
-/// The mean of spreading and interpolating one vector.
-fn tiling_cost(tiling: &Tiling, grid: [usize; 3], count: usize) -> f64 {
+/// The mean of spreading and interpolating one vector, for evenly spread points.
+fn tiling_cost(tiling: &Tiling, grid: [usize; 3], count: usize, shared: usize) -> f64 {
+    let bins = (tiling.chunks(count) * tiling.tiles(grid).iter().product::<usize>()).min(count);
+    let items = (bins * (count / bins).div_ceil(tiling.item_points)) as f64;
+    // The largest bank class sets an item's pace, and chance makes that larger among few points.
+    let conflicts = (1.0 + 7.0 * (items / count as f64).sqrt())
+        * (16.0 / tiling.tile[2] as f64).max(1.0).sqrt();
     let words = (tiling.words + tiling.precision.words()) as f64;
-    let points = count as f64 * tiling.width.pow(tiling.dims as u32) as f64 * words;
-    let bytes = tiling.precision.complex_bytes() as f64;
-    let traffic = (tiling.slots(grid, count) * tiling.cells()) as f64 * bytes * 0.5
-        + grid.iter().product::<usize>() as f64 * bytes;
-    let crowding = 1.0 + tiling.shared_bytes() as f64 / 150e3;
-    points * SHARED_WORD_NANOSECONDS * crowding + traffic / BYTES_PER_NANOSECOND
+    let accesses = count as f64 * tiling.width.pow(tiling.dims as u32) as f64 * words / 32.0;
+    let resident = (shared / tiling.shared_bytes() * tiling.units) as f64;
+    let idling = (BUSY_UNITS / resident).max(1.0).powf(0.15);
+
+    let cells = items * tiling.cells() as f64 + grid.iter().product::<usize>() as f64 / 2.0;
+    let traffic = cells * tiling.precision.complex_bytes() as f64 / BYTES_PER_NANOSECOND;
+    (accesses * conflicts * SHARED_NANOSECONDS + traffic) * idling
 }
 
 pub(super) fn fft<L: Launcher>(launcher: &L, precision: Precision, step: &FftStep) -> f64 {

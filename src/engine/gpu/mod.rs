@@ -14,7 +14,7 @@ use crate::recipe::{Arithmetic, FftStep, Frame, Gridding, Weights};
 use crate::{Error, Result};
 
 /// The most bytes in a buffer between stages, unless one vector needs more.
-const SLAB_BYTES: usize = 256 << 20;
+const SLAB_BYTES: usize = 512 << 20;
 /// Kernels index the reals of a buffer with 32 bits.
 const MAX_INDEXED_VALUES: usize = (1 << 31) - 1;
 

@@ -153,6 +153,6 @@ fn every_kernel_compiles_as_cuda() {
         engine.correlate(&product, &rows(), &[&rows()], &mut rows());
     }
     let kernels = "bound deal_points fft interpolate_tile merge_tiles place rank scan spread_to_grid \
-        spread_to_tiles sum_products weigh zero";
+        spread_to_tiles sum_crowded sum_products weigh zero";
     assert_eq!(*launcher.names.lock().unwrap(), kernels.split(' ').map(String::from).collect());
 }
