@@ -281,7 +281,6 @@ impl Job<'_> {
                 !batch.is_empty() || arrays[1..].iter().any(|array| array.shape.len() == 3);
             output_shape.splice(usize::from(has_items)..2, batch.iter().skip(1).copied());
         }
-        let mut times = serde_json::Map::new();
         let mut results = vec![("output".to_owned(), Array::new(output.clone(), &output_shape))];
 
         if let Some(cotangent) = self.arrays.get("cotangent") {
@@ -291,23 +290,13 @@ impl Job<'_> {
                 cotangent.shape
             );
             let cotangent: Tensor<O> = reshape(cotangent.flat.clone(), &output.dims());
-            let track = || -> Vec<_> {
-                flats.iter().map(|flat| flat.clone().autodiff().require_grad()).collect()
-            };
-            let loss = |leaves: &[Tensor<1>]| -> Result<_> {
-                let tracked = plan(self.clouds(names, &leaves[1..])?, Some(&planned))?;
-                Ok((apply(&tracked, reshape(leaves[0].clone(), shape))? * cotangent.clone()).sum())
-            };
-            let leaves = track();
-            let gradients = loss(&leaves)?.backward();
+            let leaves: Vec<_> = flats.iter().cloned().map(leaf).collect();
+            let tracked = plan(self.clouds(names, &leaves[1..])?, Some(&planned))?;
+            let gradients =
+                (apply(&tracked, reshape(leaves[0].clone(), shape))? * cotangent).sum().backward();
             for ((name, leaf), array) in inputs.iter().zip(&leaves).zip(&arrays) {
                 let gradient = leaf.grad(&gradients).context("a gradient is missing")?;
                 results.push((format!("grad_{name}"), Array::new(gradient, &array.shape)));
-            }
-            if self.arguments.time {
-                let forward = median_ms(&self.device, || loss(&track()))?;
-                let both = median_ms(&self.device, || Ok(loss(&track())?.backward()))?;
-                times.insert("backward_ms".into(), (both - forward).into());
             }
         }
         arrays::save(&self.arguments.output, results)?;
@@ -315,12 +304,18 @@ impl Job<'_> {
         if self.arguments.time {
             let execute_ms = median_ms(&self.device, || apply(&planned, values.clone()))?;
             let points_ms = median_ms(&self.device, || plan(clouds.clone(), Some(&planned)))?;
-            times.extend([
-                ("execute_ms".into(), execute_ms.into()),
-                ("points_ms".into(), points_ms.into()),
-            ]);
-            println!("{}", serde_json::Value::from(times));
+            let mut times = serde_json::json!({ "execute_ms": execute_ms, "points_ms": points_ms });
+            if self.arrays.contains_key("cotangent") {
+                let tracked = plan(clouds.into_iter().map(leaf).collect(), Some(&planned))?;
+                let both = || Ok(apply(&tracked, leaf(values.clone()))?.backward());
+                times["backward_ms"] = (median_ms(&self.device, both)? - execute_ms).into();
+            }
+            println!("{times}");
         }
         Ok(())
     }
+}
+
+fn leaf<const R: usize>(tensor: Tensor<R>) -> Tensor<R> {
+    tensor.autodiff().require_grad()
 }

@@ -7,7 +7,7 @@ use bytemuck::{cast_slice, cast_slice_mut};
 
 #[cfg(feature = "gpu")]
 use super::cube;
-use crate::engine::cpu::{Cpu, zeros};
+use crate::engine::cpu::Cpu;
 use crate::engine::{Correlation, Engine};
 use crate::plan::{Call, CloudShape, Job, Pipeline, Signature};
 use crate::{Error, Real, Result};
@@ -139,8 +139,7 @@ fn filled<T: Real + burn::tensor::Element>(
     shape: Shape,
     fill: impl FnOnce(&mut [T]),
 ) -> FlexTensor {
-    // An op has no way to fail, so this ends as Burn's own allocations do.
-    let mut output = zeros(shape.num_elements()).expect("there is memory for the output");
+    let mut output = bytemuck::zeroed_vec(shape.num_elements());
     fill(&mut output);
     FlexTensor::from_data(TensorData::new(output, shape))
 }

@@ -89,8 +89,8 @@ pub(crate) trait Engine: Clone + Send + Sync + 'static {
     fn tiling(&self, gridding: &Gridding, load: Load) -> Option<(Self::Tiling, f64)>;
     /// The expected nanoseconds a vector.
     fn fft_cost(&self, step: &FftStep) -> f64;
-    /// The most complex values in one buffer.
-    fn buffer_limit(&self) -> usize;
+    /// The product of `factors`, if a buffer of that many complex values can be had.
+    fn check_buffer(&self, what: &'static str, factors: &[usize]) -> Result<usize>;
     /// How many complex values the buffers between stages should have, if one vector is smaller.
     fn slab_len(&self) -> usize;
 

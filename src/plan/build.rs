@@ -154,7 +154,7 @@ impl<E: Engine> Tables<E> {
         let mut best: Option<(f64, Candidate, Vec<E::Tiling>)> = None;
         for candidate in candidates {
             let fits = |gridding: &Gridding| {
-                bounded("values in one buffer", &[gridding.cells()?], engine.buffer_limit())
+                engine.check_buffer("values in the working grid", &[gridding.cells()?])
             };
             if let Err(error) = candidate.griddings.iter().try_for_each(|it| fits(it).map(drop)) {
                 refusal.get_or_insert(error);

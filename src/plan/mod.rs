@@ -15,7 +15,6 @@ pub(crate) use shape::{CloudShape, Signature};
 
 use crate::Result;
 use crate::engine::{At, Direction, Engine, Slab};
-use crate::error::bounded;
 use build::{PlannedFft, Tables};
 
 /// One call of a [`Pipeline`].
@@ -72,7 +71,7 @@ impl<E: Engine> Pipeline<E> {
     /// How many values the output of `vectors` vectors has, if one buffer can hold them.
     pub fn output_len(&self, call: Call, vectors: usize) -> Result<usize> {
         let len = self.signature.len(call.sides()[1]);
-        bounded("values in the output", &[vectors, len], self.engine.buffer_limit())
+        self.engine.check_buffer("values in the output", &[vectors, len])
     }
 
     /// Transforms `vectors` vectors, of which each point set has an equal, consecutive share.

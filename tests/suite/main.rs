@@ -10,6 +10,10 @@ mod fft;
 mod gradients;
 mod gridding;
 mod harness;
+mod large;
+mod resources;
 mod slices;
 mod state;
 mod type3;
+#[cfg(feature = "wgpu")]
+mod without_f64;

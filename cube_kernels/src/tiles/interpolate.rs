@@ -20,11 +20,11 @@ pub(super) fn interpolate_tile<F: Real>(
     batch: Batch,
     #[comptime] job: Job,
 ) {
-    let cells = comptime![job.tiling.cells()];
+    let cells = comptime![job.tiling.layer_cells()];
     let mut tile = Shared::<[Pair<F>]>::new_slice(comptime![job.tiling.vectors * cells]);
     let share = Share::of_cube(items, batch, job.tiling.vectors);
-    for item in share.first_item..share.end_item {
-        let work = Work::new(items, item, share, batch, comptime![job.tiling.clone()]);
+    for step in share.first_item * job.tiling.layers..share.end_item * job.tiling.layers {
+        let work = Work::new(items, step, share, batch, comptime![job.tiling.clone()]);
         load::<F>(&work, grid, &mut tile, comptime![job.tiling.clone()]);
         sync_cube();
         read::<F>(
@@ -70,7 +70,7 @@ fn load<F: Real>(
                     let cell = lane + (first + load) * comptime![sweep.lanes()];
                     #[unroll]
                     for vector in 0..tiling.vectors {
-                        tile[comptime![vector * tiling.cells()] + cell] =
+                        tile[comptime![vector * tiling.layer_cells()] + cell] =
                             loaded[comptime![load * tiling.vectors + vector]];
                     }
                 }
@@ -91,7 +91,7 @@ fn read<F: Real>(
     #[comptime] job: Job,
 ) {
     let (vectors, padded, cells) =
-        comptime![(job.tiling.vectors, job.tiling.padded(), job.tiling.cells())];
+        comptime![(job.tiling.vectors, job.tiling.padded(), job.tiling.layer_cells())];
     for slot in range_stepped(work.start + UNIT_POS as usize, work.end, job.tiling.units) {
         let tag = sorted[slot];
         let footprint = Footprint::<F>::of(sorted, slot, total, comptime![job.clone()]);
@@ -104,25 +104,27 @@ fn read<F: Real>(
         let (planes, rows) = comptime![(job.unrolls(0, operations), job.unrolls(1, operations))];
         #[unroll(planes)]
         for outer in 0..work.reach(planes, comptime![job.tiling.reach(0)]) {
-            let base = footprint.cell + outer * comptime![padded[1] * padded[2]];
-            let outer_tap = footprint.outer[outer];
-            #[unroll(rows)]
-            for middle in 0..work.reach(rows, comptime![job.tiling.reach(1)]) {
-                let row_tap = outer_tap * footprint.middle[middle];
-                #[unroll]
-                for vector in 0..vectors {
-                    let row = base + middle * comptime![padded[2]] + comptime![vector * cells];
-                    let first = Cx::<F>::load(tile[row]).scaled(footprint.inner[0]);
-                    let mut re = first.re;
-                    let mut im = first.im;
+            let (base, inside) = work.plane(footprint.cell, outer, comptime![job.tiling.clone()]);
+            if inside {
+                let outer_tap = footprint.outer[outer];
+                #[unroll(rows)]
+                for middle in 0..work.reach(rows, comptime![job.tiling.reach(1)]) {
+                    let row_tap = outer_tap * footprint.middle[middle];
                     #[unroll]
-                    for inner in 1..job.tiling.width {
-                        let cell = Cx::<F>::load(tile[row + inner]);
-                        re = fma(cell.re, footprint.inner[inner], re);
-                        im = fma(cell.im, footprint.inner[inner], im);
+                    for vector in 0..vectors {
+                        let row = base + middle * comptime![padded[2]] + comptime![vector * cells];
+                        let first = Cx::<F>::load(tile[row]).scaled(footprint.inner[0]);
+                        let mut re = first.re;
+                        let mut im = first.im;
+                        #[unroll]
+                        for inner in 1..job.tiling.width {
+                            let cell = Cx::<F>::load(tile[row + inner]);
+                            re = fma(cell.re, footprint.inner[inner], re);
+                            im = fma(cell.im, footprint.inner[inner], im);
+                        }
+                        sums[2 * vector] = fma(re, row_tap, sums[2 * vector]);
+                        sums[2 * vector + 1] = fma(im, row_tap, sums[2 * vector + 1]);
                     }
-                    sums[2 * vector] = fma(re, row_tap, sums[2 * vector]);
-                    sums[2 * vector + 1] = fma(im, row_tap, sums[2 * vector + 1]);
                 }
             }
         }
@@ -130,8 +132,13 @@ fn read<F: Real>(
         for vector in 0..vectors {
             if vector < live {
                 let sum = Cx::<F>::new(sums[2 * vector], sums[2 * vector + 1]);
-                values[work.value_address(tag, vector)] =
+                let address = work.value_address(tag, vector);
+                let mut value =
                     weighted::<F>(sum, weights, slot, tag, comptime![job.clone()]).pair();
+                if work.skipped > 0 {
+                    value += values[address];
+                }
+                values[address] = value;
             }
         }
     }

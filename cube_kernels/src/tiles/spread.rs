@@ -22,8 +22,8 @@ pub(super) fn spread_to_grid<F: Real>(
 ) {
     let sweep = comptime![Sweep::new(&job.tiling, 2)];
     let share = Share::of_cube(items, batch, job.tiling.vectors);
-    for item in share.first_item..share.end_item {
-        let work = Work::new(items, item, share, batch, comptime![job.tiling.clone()]);
+    for step in share.first_item * job.tiling.layers..share.end_item * job.tiling.layers {
+        let work = Work::new(items, step, share, batch, comptime![job.tiling.clone()]);
         let tile =
             Tile::<F>::spread(&work, sorted, weights, values, batch.total, comptime![job.clone()]);
         for lane in range_stepped(UNIT_POS as usize, comptime![sweep.lanes()], job.tiling.units) {
@@ -58,10 +58,10 @@ pub(super) fn spread_to_tiles<F: Real>(
     batch: Batch,
     #[comptime] job: Job,
 ) {
-    let reals = comptime![2 * job.tiling.cells()];
+    let reals = comptime![2 * job.tiling.layer_cells()];
     let share = Share::of_cube(items, batch, job.tiling.vectors);
-    for item in share.first_item..share.end_item {
-        let work = Work::new(items, item, share, batch, comptime![job.tiling.clone()]);
+    for step in share.first_item * job.tiling.layers..share.end_item * job.tiling.layers {
+        let work = Work::new(items, step, share, batch, comptime![job.tiling.clone()]);
         let tile =
             Tile::<F>::spread(&work, sorted, weights, values, batch.total, comptime![job.clone()]);
         for real in range_stepped(UNIT_POS as usize, reals, job.tiling.units) {
@@ -69,7 +69,8 @@ pub(super) fn spread_to_tiles<F: Real>(
             for vector in 0..job.tiling.vectors {
                 if vector < share.live {
                     let slot = (share.first_vector + vector) * batch.slots + work.place;
-                    tiles[slot * reals + real] = tile.value(vector, real);
+                    tiles[2 * (slot * comptime![job.tiling.cells()] + work.skipped) + real] =
+                        tile.value(vector, real);
                 }
             }
         }
@@ -136,22 +137,38 @@ impl<F: Real> Tile<F> {
                 comptime![(job.unrolls(0, operations), job.unrolls(1, operations))];
             #[unroll(planes)]
             for outer in 0..work.reach(planes, comptime![job.tiling.reach(0)]) {
-                let base = 2 * (footprint.cell + outer * comptime![padded[1] * padded[2]]);
+                let (plane, inside) =
+                    work.plane(footprint.cell, outer, comptime![job.tiling.clone()]);
+                if inside {
+                    let base = 2 * plane;
 
-                let outer_tap = footprint.outer[outer];
-                #[unroll(rows)]
-                for middle in 0..work.reach(rows, comptime![job.tiling.reach(1)]) {
-                    let row_tap = outer_tap * footprint.middle[middle];
-                    let row = middle * comptime![2 * padded[2]];
-                    let (first, second) = (base + swap + row, base + 1 - swap + row);
-                    #[unroll]
-                    for vector in 0..vectors {
-                        let term = terms[vector].scaled(row_tap);
+                    let outer_tap = footprint.outer[outer];
+                    #[unroll(rows)]
+                    for middle in 0..work.reach(rows, comptime![job.tiling.reach(1)]) {
+                        let row_tap = outer_tap * footprint.middle[middle];
+                        let row = middle * comptime![2 * padded[2]];
+                        let (first, second) = (base + swap + row, base + 1 - swap + row);
                         #[unroll]
-                        for inner in 0..job.tiling.width {
-                            let offset = comptime![2 * inner];
-                            sums.add::<F>(vector, first, offset, footprint.inner[inner], term.re);
-                            sums.add::<F>(vector, second, offset, footprint.inner[inner], term.im);
+                        for vector in 0..vectors {
+                            let term = terms[vector].scaled(row_tap);
+                            #[unroll]
+                            for inner in 0..job.tiling.width {
+                                let offset = comptime![2 * inner];
+                                sums.add::<F>(
+                                    vector,
+                                    first,
+                                    offset,
+                                    footprint.inner[inner],
+                                    term.re,
+                                );
+                                sums.add::<F>(
+                                    vector,
+                                    second,
+                                    offset,
+                                    footprint.inner[inner],
+                                    term.im,
+                                );
+                            }
                         }
                     }
                 }

@@ -20,7 +20,7 @@ pub(super) struct Sums {
 }
 
 fn vector_len(job: &Job) -> usize {
-    2 * job.tiling.cells()
+    2 * job.tiling.layer_cells()
 }
 
 fn word_len(job: &Job) -> usize {

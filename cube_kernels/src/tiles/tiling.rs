@@ -24,6 +24,9 @@ pub struct Tiling {
     pub taps: Constants,
     /// The cells in which a tile's windows start.
     pub tile: [usize; 3],
+    /// How many equal layers of its first axis a padded 3D tile goes through shared memory in: 1,
+    /// unless even one window would not fit.
+    pub layers: usize,
     /// Units per cube: a multiple of 32, at most 512.
     pub units: usize,
     /// A crowded tile is split into work items of about this many points: 128 to 4096.
@@ -58,9 +61,14 @@ impl Tiling {
         self.padded().iter().product()
     }
 
+    /// How many of them are in shared memory at a time.
+    pub(super) fn layer_cells(&self) -> usize {
+        self.cells() / self.layers
+    }
+
     /// The shared memory that the hungrier of the two kernels needs.
     pub fn shared_bytes(&self) -> usize {
-        self.vectors * (8 * self.words.max(self.precision.words()) * self.cells() + 4)
+        self.vectors * (8 * self.words.max(self.precision.words()) * self.layer_cells() + 4)
     }
 
     /// How many tiles cover `grid` along each axis.

@@ -96,7 +96,7 @@ impl Share {
 /// first axis, so that most of its address is worked out once.
 #[derive(Clone, Copy)]
 pub(super) struct Sweep {
-    /// The elements in one slice, and the slices in a tile.
+    /// The elements in one slice, and the slices in a layer.
     pub slice: usize,
     pub slices: usize,
     pub slices_per_step: usize,
@@ -104,8 +104,8 @@ pub(super) struct Sweep {
 
 impl Sweep {
     pub fn new(tiling: &Tiling, elements_per_cell: usize) -> Self {
-        let slices = tiling.padded()[3 - tiling.dims];
-        let slice = elements_per_cell * tiling.cells() / slices;
+        let slices = tiling.padded()[3 - tiling.dims] / tiling.layers;
+        let slice = elements_per_cell * tiling.layer_cells() / slices;
         Self { slice, slices, slices_per_step: (tiling.units / slice).clamp(1, slices) }
     }
 
@@ -118,7 +118,7 @@ impl Sweep {
     }
 }
 
-/// One work item of a cube.
+/// One layer of one work item.
 #[derive(CubeType)]
 pub(super) struct Work {
     /// The range of sorted points.
@@ -126,6 +126,8 @@ pub(super) struct Work {
     pub end: usize,
     /// The item's place when items are ordered by tile.
     pub place: usize,
+    /// The cells of the padded tile before this layer.
+    pub skipped: usize,
     origin: Sequence<usize>,
     share: Share,
     batch: Batch,
@@ -133,24 +135,30 @@ pub(super) struct Work {
 
 #[cube]
 impl Work {
+    /// `step` counts layers through all items.
     pub fn new(
         items: &[u32],
-        item: usize,
+        step: usize,
         share: Share,
         batch: Batch,
         #[comptime] tiling: Tiling,
     ) -> Work {
-        let at = item * item::WORDS;
+        let (at, layer) = (step / tiling.layers * item::WORDS, step % tiling.layers);
         let mut origin = Sequence::new();
         #[unroll]
         for axis in 0..3usize {
-            origin.push(items[at + item::TILE + axis] as usize * comptime![tiling.tile[axis]]);
+            let depth = comptime![if axis == 0 { tiling.padded()[0] / tiling.layers } else { 0 }];
+            origin.push(
+                items[at + item::TILE + axis] as usize * comptime![tiling.tile[axis]]
+                    + layer * depth,
+            );
         }
         let start = items[at + item::START] as usize;
         Work {
             start,
             end: start + items[at + item::LEN] as usize,
             place: items[at + item::PLACE] as usize,
+            skipped: layer * comptime![tiling.layer_cells()],
             origin,
             share,
             batch,
@@ -164,6 +172,18 @@ impl Work {
         } else {
             self.share.first_vector + min(self.share.live - 1, vector)
         }
+    }
+
+    /// Where in this layer plane `outer` of a window at `cell` starts, and whether it is in it.
+    pub fn plane(&self, cell: usize, outer: usize, #[comptime] tiling: Tiling) -> (usize, bool) {
+        let start =
+            cell + outer * comptime![tiling.padded()[1] * tiling.padded()[2]] - self.skipped;
+        let inside = if comptime![tiling.layers == 1] {
+            true.runtime()
+        } else {
+            start < comptime![tiling.layer_cells()]
+        };
+        (start, inside)
     }
 
     /// The bound of the loop along an axis of the window.

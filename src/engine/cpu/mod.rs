@@ -12,6 +12,7 @@ use num_complex::Complex;
 use rayon::prelude::*;
 
 use super::{At, Cloud, Direction, Engine, Load, Slab};
+use crate::error::bounded;
 use crate::recipe::{Arithmetic, FftStep, Frame, Gridding, Weights};
 use crate::{Error, Real, Result};
 use memory::{Pool, Pooled};
@@ -22,7 +23,9 @@ use tiling::Tiling;
 const THREAD_NANOSECONDS: f64 = 40_000.0;
 /// Each thread's share of the buffers between stages, so that they stay in cache.
 const SLAB_BYTES_PER_THREAD: usize = 2 << 20;
-/// The most bytes in one output.
+/// Buffers up to this size are assumed to be available.
+const TRIAL_BYTES: usize = 64 << 20;
+/// The most bytes in one buffer.
 const BUFFER_BYTES: u64 = 1 << 40;
 
 #[derive(Clone)]
@@ -32,13 +35,6 @@ impl<T: Real> Cpu<T> {
     pub fn new() -> Self {
         Self(Pool::new())
     }
-}
-
-/// An output buffer, or an error if memory has run out.
-pub(crate) fn zeros<V: bytemuck::Zeroable>(len: usize) -> Result<Vec<V>> {
-    let failed =
-        |()| Error::Failed(format!("{} bytes could not be allocated", len * size_of::<V>()));
-    bytemuck::try_zeroed_vec(len).map_err(failed)
 }
 
 fn threads_for(nanoseconds: f64) -> usize {
@@ -98,8 +94,15 @@ impl<T: Real> Engine for Cpu<T> {
         fft::cost::<T>(step)
     }
 
-    fn buffer_limit(&self) -> usize {
-        BUFFER_BYTES.min(isize::MAX as u64) as usize / size_of::<Complex<T>>()
+    fn check_buffer(&self, what: &'static str, factors: &[usize]) -> Result<usize> {
+        let size = size_of::<Complex<T>>();
+        let len = bounded(what, factors, BUFFER_BYTES.min(isize::MAX as u64) as usize / size)?;
+        // Stages cannot fail, so the allocator is asked beforehand. The pages are never touched.
+        let refused = |trial: &mut Vec<Complex<T>>| trial.try_reserve_exact(len).is_err();
+        if len * size > TRIAL_BYTES && refused(std::hint::black_box(&mut Vec::new())) {
+            return Err(Error::Failed(format!("no memory for {} bytes of {what}", len * size)));
+        }
+        Ok(len)
     }
 
     fn slab_len(&self) -> usize {

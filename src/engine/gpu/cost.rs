@@ -31,7 +31,7 @@ fn tiles(dims: usize) -> &'static [[usize; 3]] {
     match dims {
         1 => &[[1, 1, 1024], [1, 1, 256]],
         2 => &[[1, 32, 32], [1, 16, 16], [1, 4, 8]],
-        _ => &[[12, 12, 16], [8, 8, 16], [4, 4, 16], [4, 4, 4], [2, 2, 2]],
+        _ => &[[12, 12, 16], [8, 8, 16], [4, 4, 16], [4, 4, 4]],
     }
 }
 
@@ -56,6 +56,7 @@ pub(super) fn tiling(
         width: gridding.window.width,
         taps: gridding.window.taps.iter().flatten().copied().collect(),
         tile: [1; 3],
+        layers: 1,
         units: 256,
         item_points: 0,
         chunk_points: usize::MAX,
@@ -69,8 +70,13 @@ pub(super) fn tiling(
         launcher.properties().hardware.num_streaming_multiprocessors.unwrap_or(128) as usize;
     let most_points = (load.count / processors).next_power_of_two().clamp(256, 2048);
     let fitted = |(&tile, words): (&[usize; 3], usize)| {
-        let sized =
-            |halvings| Tiling { tile, words, item_points: most_points >> halvings, ..base.clone() };
+        let mut layered = Tiling { tile, words, ..base.clone() };
+        while dims == 3 && layered.shared_bytes() > shared && layered.layers < base.width {
+            layered.layers += 1;
+            layered.tile[0] =
+                (tile[0] + base.width - 1).next_multiple_of(layered.layers) + 1 - base.width;
+        }
+        let sized = |halvings| Tiling { item_points: most_points >> halvings, ..layered.clone() };
         let mut tiling = (0..=(most_points / 256).ilog2()).map(sized).find(|tiling| {
             tiling.rounding() <= gridding.term_allowance && tiling.shared_bytes() <= shared
         })?;
@@ -107,7 +113,7 @@ fn tiling_cost(tiling: &Tiling, grid: [usize; 3], count: usize, shared: usize) -
 
     let cells = items * tiling.cells() as f64 + grid.iter().product::<usize>() as f64 / 2.0;
     let traffic = cells * tiling.precision.complex_bytes() as f64 / BYTES_PER_NANOSECOND;
-    (accesses * conflicts * SHARED_NANOSECONDS + traffic) * idling
+    (accesses * tiling.layers as f64 * conflicts * SHARED_NANOSECONDS + traffic) * idling
 }
 
 pub(super) fn fft<L: Launcher>(launcher: &L, precision: Precision, step: &FftStep) -> f64 {

@@ -64,6 +64,12 @@ impl From<Slab> for kernels::Slab {
 }
 
 impl<L: Launcher> Gpu<L> {
+    /// The most complex values in one buffer.
+    fn buffer_limit(&self) -> usize {
+        let bytes = self.launcher.properties().memory.max_page_size;
+        usize::try_from(bytes).unwrap_or(usize::MAX) / self.precision.complex_bytes()
+    }
+
     /// Refuses a working buffer that the device or 32-bit indices cannot cover.
     fn check_working(&self, what: &'static str, values: &[usize]) -> Result<()> {
         bounded(what, values, self.buffer_limit().min(MAX_INDEXED_VALUES)).map(drop)
@@ -97,9 +103,8 @@ impl<L: Launcher> Engine for Gpu<L> {
         cost::fft(&self.launcher, self.precision, step)
     }
 
-    fn buffer_limit(&self) -> usize {
-        let bytes = self.launcher.properties().memory.max_page_size;
-        usize::try_from(bytes).unwrap_or(usize::MAX) / self.precision.complex_bytes()
+    fn check_buffer(&self, what: &'static str, factors: &[usize]) -> Result<usize> {
+        bounded(what, factors, self.buffer_limit())
     }
 
     fn slab_len(&self) -> usize {

@@ -1,0 +1,52 @@
+//! Cases that need a GPU with 80 GB. `docs/backends.md` has the command.
+
+use burn::tensor::{DType, Tensor, s};
+use cube_nufft::burn::Plan;
+use cube_nufft::{Options, Order, Sign, direct};
+
+use crate::harness::*;
+
+/// Takes `vectors` grids of `size`³ there and back, with data in the last one only.
+fn round_trip(size: usize, vectors: usize) {
+    const COUNT: usize = 6;
+    let mut random = Random::new(20);
+    let (points, last) = (random.angles(3 * COUNT), random.complex(COUNT));
+    let values = [vec![C::ZERO; (vectors - 1) * COUNT], last.clone()].concat();
+    let plan = Plan::new(tensor::<2>(&points, &[COUNT, 3], DType::F32), &[size; 3], Options::new())
+        .unwrap();
+    let modes: Tensor<5> =
+        plan.type1(complex_tensor::<3>(&values, &[vectors, COUNT], DType::F32)).unwrap();
+    let back = complexes(plan.type2::<5, 3>(modes.clone()).unwrap());
+
+    let exact = direct::type1(&points, &last, &[size; 3], Sign::Plus, Order::Centered).unwrap();
+    assert_within(&complexes(modes.clone().slice(s![vectors - 1])), &exact, 1e-5, "the last grid");
+    assert!(reals(modes.slice(s![0])).iter().all(|&real| real == 0.0));
+    let exact = direct::type2(&points, &exact, &[size; 3], Sign::Minus, Order::Centered).unwrap();
+    assert_within(&back, &[vec![C::ZERO; (vectors - 1) * COUNT], exact].concat(), 2e-5, "and back");
+}
+
+#[test]
+#[ignore = "needs a GPU with 80 GB"]
+fn offsets_past_two_to_the_31() {
+    round_trip(256, 129);
+}
+
+#[test]
+#[ignore = "needs a GPU with 80 GB"]
+fn thirty_two_coils_of_384_cubed() {
+    round_trip(384, 32);
+}
+
+#[test]
+#[ignore = "needs a GPU with 80 GB"]
+fn device_memory_running_out_is_an_error() {
+    let plan = Plan::new(Tensor::<2>::zeros([1, 3], &device()), &[256; 3], Options::new()).unwrap();
+    let values = Tensor::<3>::ones([120, 1, 2], &device());
+    // 16 GB each.
+    let outputs: Vec<Tensor<5>> = (0..8).map(|_| plan.type1(values.clone()).unwrap()).collect();
+    let at_the_origin = plan.type2::<5, 3>(outputs[7].clone()).unwrap();
+    assert!(at_the_origin.try_into_data().is_err());
+    drop(outputs);
+    device().memory_cleanup();
+    Problem::random(Kind::Type1, DType::F32, &[20, 16], 100).check();
+}

@@ -1,0 +1,113 @@
+//! Memory and compiled kernels stay flat, and running out of memory is an error.
+
+use std::alloc::{GlobalAlloc, Layout, System};
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+
+use burn::tensor::{DType, Device, Tensor};
+use cube_nufft::burn::Plan;
+use cube_nufft::{Error, Options};
+
+use crate::harness::*;
+
+static HOST_BYTES: AtomicUsize = AtomicUsize::new(0);
+static LARGEST_ALLOWED: AtomicUsize = AtomicUsize::new(usize::MAX);
+
+struct Metered;
+
+#[global_allocator]
+static ALLOCATOR: Metered = Metered;
+
+// SAFETY: every request goes to the system allocator unchanged, or is refused.
+unsafe impl GlobalAlloc for Metered {
+    unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
+        if layout.size() > LARGEST_ALLOWED.load(Relaxed) {
+            return std::ptr::null_mut();
+        }
+        HOST_BYTES.fetch_add(layout.size(), Relaxed);
+        // SAFETY: the caller's promises are passed on.
+        unsafe { System.alloc(layout) }
+    }
+
+    unsafe fn dealloc(&self, pointer: *mut u8, layout: Layout) {
+        HOST_BYTES.fetch_sub(layout.size(), Relaxed);
+        // SAFETY: the caller's promises are passed on.
+        unsafe { System.dealloc(pointer, layout) }
+    }
+}
+
+/// Runs `test` in a process of its own, as it watches or changes something global.
+pub fn alone(test: impl FnOnce()) {
+    const MARK: &str = "CUBE_NUFFT_ALONE";
+    if std::env::var_os(MARK).is_some() {
+        return test();
+    }
+    let name = std::thread::current().name().unwrap().to_owned();
+    let mut command = std::process::Command::new(std::env::current_exe().unwrap());
+    let output =
+        command.args(["--exact", "--include-ignored", &name]).env(MARK, "1").output().unwrap();
+    let report = String::from_utf8_lossy(&output.stdout);
+    assert!(report.contains(" 1 passed"), "{report}{}", String::from_utf8_lossy(&output.stderr));
+}
+
+/// Trains through a few conjugate-gradient iterations, on `count` new points.
+fn step(plan: &Plan, count: usize) {
+    let points = tensor::<2>(&Random::new(count as u64).angles(2 * count), &[count, 2], DType::F32);
+    let points = points.autodiff().require_grad();
+    let plan = plan.with_points(points.clone()).unwrap();
+    let mut residual = Tensor::<4>::ones([2, 12, 10, 2], &device()).autodiff().require_grad();
+    let mut direction = residual.clone();
+    let dot = |a: &Tensor<4>, b: &Tensor<4>| (a.clone() * b.clone()).sum().unsqueeze::<4>();
+    for _ in 0..2 {
+        let normal: Tensor<4> = plan.type1(plan.type2::<4, 3>(direction.clone()).unwrap()).unwrap();
+        let before = dot(&residual, &residual);
+        residual = residual - normal.clone() * before.clone() / dot(&direction, &normal);
+        direction = residual.clone() + direction * dot(&residual, &residual) / before;
+    }
+    let gradients = dot(&direction, &direction).backward();
+    assert!(reals(points.grad(&gradients).unwrap()).iter().all(|value| value.is_finite()));
+}
+
+#[test]
+fn a_thousand_steps_with_new_points_leak_and_compile_nothing() {
+    alone(|| {
+        let plan =
+            Plan::new(Tensor::<2>::zeros([300, 2], &device()), &[12, 10], Options::new()).unwrap();
+        let run = |steps: std::ops::Range<usize>| {
+            #[cfg(feature = "gpu")]
+            let launched = cubecl::launched::LaunchedKernels::new();
+            steps.for_each(|index| step(&plan, 100 + index * 37 % 701));
+            device().sync().unwrap();
+            let on_device =
+                device().memory_pool_usage().map_or(0, |usage| usage.bytes_reserved as usize);
+            #[cfg(feature = "gpu")]
+            let kernels: std::collections::BTreeSet<_> = launched.finish().into_iter().collect();
+            #[cfg(not(feature = "gpu"))]
+            let kernels = ();
+            (HOST_BYTES.load(Relaxed), on_device, kernels)
+        };
+        let (warm, later) = (run(0..300), run(300..1000));
+        // One plan a step would be many times this.
+        assert!(later.0 <= warm.0 + (1 << 20), "host bytes went from {} to {}", warm.0, later.0);
+        assert!(later.1 <= warm.1, "device bytes went from {} to {}", warm.1, later.1);
+        assert_eq!(later.2, warm.2);
+    });
+}
+
+#[test]
+fn host_memory_running_out_is_an_error() {
+    alone(|| {
+        LARGEST_ALLOWED.store(100 << 20, Relaxed);
+        let (points, values) = (
+            Tensor::<2>::zeros([1, 2], &Device::flex()),
+            Tensor::<3>::ones([1000, 1, 2], &Device::flex()),
+        );
+        assert!(matches!(
+            Plan::new(points.clone(), &[8000, 8000], Options::new()),
+            Err(Error::Failed(_))
+        ));
+        let plan = Plan::new(points, &[200, 200], Options::new()).unwrap();
+        assert!(matches!(plan.type1::<3, 4>(values.clone()), Err(Error::Failed(_))));
+        let modes = complexes(plan.type1::<3, 4>(values.narrow(0, 0, 1)).unwrap());
+        assert_within(&modes, &[C::new(1.0, 1.0); 200 * 200], 1e-5, "afterwards");
+    });
+}
