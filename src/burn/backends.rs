@@ -7,7 +7,7 @@ use bytemuck::{cast_slice, cast_slice_mut};
 
 #[cfg(feature = "gpu")]
 use super::cube;
-use crate::engine::cpu::Cpu;
+use crate::engine::cpu::{Cpu, zeros};
 use crate::engine::{Correlation, Engine};
 use crate::plan::{Call, CloudShape, Job, Pipeline, Signature};
 use crate::{Error, Real, Result};
@@ -139,7 +139,7 @@ fn filled<T: Real + burn::tensor::Element>(
     shape: Shape,
     fill: impl FnOnce(&mut [T]),
 ) -> FlexTensor {
-    let mut output = bytemuck::zeroed_vec(shape.num_elements());
+    let mut output = zeros(shape.num_elements());
     fill(&mut output);
     FlexTensor::from_data(TensorData::new(output, shape))
 }

@@ -56,6 +56,7 @@ impl Direction {
 pub(crate) struct Load {
     /// The points of one set.
     pub count: usize,
+    #[cfg_attr(not(feature = "gpu"), expect(dead_code, reason = "the CPU always is"))]
     pub deterministic: bool,
 }
 

@@ -113,6 +113,7 @@ impl FftStep {
 }
 
 /// `len` without its prime factors up to `largest`.
+#[cfg(any(test, feature = "gpu"))]
 pub(crate) fn rough_part(mut len: usize, largest: usize) -> usize {
     for factor in 2..=largest {
         while len.is_multiple_of(factor) {

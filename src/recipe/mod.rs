@@ -56,6 +56,7 @@ pub(crate) struct Gridding {
     pub grid: Vec<usize>,
     pub window: &'static Window,
     /// The rms error that each spread term may have, over the rms of the values.
+    #[cfg_attr(not(feature = "gpu"), expect(dead_code, reason = "only GPUs sum in fixed point"))]
     pub term_allowance: f64,
     /// The error that summing may add to each cell, relative to the cell.
     pub cell_allowance: f64,

@@ -7,7 +7,7 @@ use num_complex::Complex;
 
 use super::Points;
 use crate::engine::Direction;
-use crate::engine::cpu::Cpu;
+use crate::engine::cpu::{Cpu, zeros};
 use crate::plan::{Call, Job, Pipeline};
 use crate::{Error, Real, Result};
 
@@ -64,7 +64,7 @@ impl<T: Real> Planned<T> {
             let expected = format!("a length that is a multiple of {}", sets * len);
             return Err(Error::shape("values", expected, values.len()));
         }
-        let mut output = bytemuck::zeroed_vec(self.pipeline.output_len(call, vectors)?);
+        let mut output = zeros(self.pipeline.output_len(call, vectors)?);
         self.pipeline.run(call, vectors, values, &mut output);
         Ok(output)
     }

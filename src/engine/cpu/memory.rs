@@ -4,7 +4,78 @@ use std::borrow::{Borrow, BorrowMut};
 use std::marker::PhantomData;
 use std::sync::{Arc, Mutex, PoisonError};
 
-use bytemuck::Pod;
+use bytemuck::{Pod, Zeroable};
+use fearless_simd::prelude::*;
+use num_complex::Complex;
+
+use crate::Real;
+
+/// One aligned cache line of either type of real.
+#[derive(Clone, Copy)]
+#[repr(C, align(64))]
+pub(super) struct Line([u64; 8]);
+
+// SAFETY: this is 64 bytes of integers with no padding, for which any bits are valid.
+unsafe impl Zeroable for Line {}
+// SAFETY: as above.
+unsafe impl Pod for Line {}
+
+impl Line {
+    pub const ZERO: Self = Self([0; 8]);
+
+    #[inline(always)]
+    pub fn load<S: Simd, T: Real>(&self, simd: S) -> T::Vector<S> {
+        T::Vector::<S>::from_slice(simd, bytemuck::cast_slice(&self.0))
+    }
+
+    #[inline(always)]
+    pub fn store<S: Simd, T: Real>(&mut self, vector: T::Vector<S>) {
+        vector.store_slice(bytemuck::cast_slice_mut(&mut self.0));
+    }
+}
+
+/// # Panics
+/// Unless `values` are whole lines, as those of a [`Pool`] can be.
+#[inline(always)]
+pub(super) fn lines_of<T: Real>(values: &[Complex<T>]) -> &[Line] {
+    bytemuck::cast_slice(values)
+}
+
+#[inline(always)]
+pub(super) fn lines_of_mut<T: Real>(values: &mut [Complex<T>]) -> &mut [Line] {
+    bytemuck::cast_slice_mut(values)
+}
+
+/// Asks for `values[index]` to be brought into cache. The index may be out of range.
+#[inline(always)]
+pub(super) fn prefetch<V>(values: *const V, index: usize) {
+    let address = values.wrapping_add(index);
+    #[cfg(target_arch = "x86_64")]
+    // SAFETY: a prefetch reads nothing, and faults on no address.
+    unsafe {
+        std::arch::x86_64::_mm_prefetch::<{ std::arch::x86_64::_MM_HINT_T0 }>(address.cast());
+    }
+    let _ = address;
+}
+
+/// Zeros. Large buffers ask for huge pages, which saves most page faults and address translations.
+pub(crate) fn zeros<V: Zeroable>(len: usize) -> Vec<V> {
+    let values: Vec<V> = bytemuck::zeroed_vec(len);
+    #[cfg(target_os = "linux")]
+    {
+        const HUGE: usize = 2 << 20;
+        let start = values.as_ptr().cast::<u8>();
+        let skipped = start.align_offset(HUGE);
+        let bytes = size_of_val(&values[..]).saturating_sub(skipped) / HUGE * HUGE;
+        if bytes > 0 {
+            // SAFETY: the range lies within the vector, and this advice changes no contents.
+            unsafe {
+                libc::madvise(start.add(skipped).cast_mut().cast(), bytes, libc::MADV_HUGEPAGE)
+            };
+        }
+    }
+    values
+}
 
 /// Buffers that a plan keeps between calls, as touching fresh pages costs as much as an FFT.
 pub(super) struct Pool<V>(Arc<Mutex<Vec<Vec<V>>>>);
@@ -26,13 +97,20 @@ impl<V: Pod> Pool<V> {
         let spare = {
             let mut spares = self.0.lock().unwrap_or_else(PoisonError::into_inner);
             spares.sort_unstable_by_key(Vec::len);
-            // The smallest that fits; failing that the largest is replaced, so the pool stays small.
+            // The smallest that fits, unless it is far too large; failing that one that is a
+            // little too small is replaced, so that the pool stays small.
             let fitting = spares.partition_point(|spare| spare.len() < needed);
-            if fitting < spares.len() { Some(spares.remove(fitting)) } else { spares.pop() }
+            let alike = |&index: &usize| {
+                spares
+                    .get(index)
+                    .is_some_and(|spare| (needed / 4..=4 * needed).contains(&spare.len()))
+            };
+            [fitting, fitting.wrapping_sub(1)]
+                .into_iter()
+                .find(alike)
+                .map(|index| spares.remove(index))
         };
-        let values = spare
-            .filter(|spare| spare.len() >= needed)
-            .unwrap_or_else(|| bytemuck::zeroed_vec(needed));
+        let values = spare.filter(|spare| spare.len() >= needed).unwrap_or_else(|| zeros(needed));
         let start = values.as_ptr().addr().wrapping_neg() % 64 / size_of::<V>();
         Pooled { values, start, len, pool: self.clone() }
     }
@@ -78,6 +156,10 @@ unsafe impl<V: Send> Sync for Disjoint<'_, V> {}
 impl<'a, V> Disjoint<'a, V> {
     pub fn new(values: &'a mut [V]) -> Self {
         Self { start: values.as_mut_ptr(), len: values.len(), borrow: PhantomData }
+    }
+
+    pub fn as_ptr(&self) -> *const V {
+        self.start
     }
 
     /// # Safety

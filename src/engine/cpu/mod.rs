@@ -1,10 +1,12 @@
 //! The CPU engine: SIMD chosen at run time, rayon's threads, and rustfft.
 
+mod block;
 mod fft;
 mod footprint;
 mod interpolate;
 mod memory;
 mod points;
+mod port;
 mod spread;
 mod tiling;
 
@@ -15,6 +17,7 @@ use super::{At, Cloud, Direction, Engine, Load, Slab};
 use crate::error::bounded;
 use crate::recipe::{Arithmetic, FftStep, Frame, Gridding, Weights};
 use crate::{Error, Real, Result};
+pub(crate) use memory::zeros;
 use memory::{Pool, Pooled};
 use points::Points;
 use tiling::Tiling;
@@ -87,7 +90,8 @@ impl<T: Real> Engine for Cpu<T> {
     fn tiling(&self, gridding: &Gridding, load: Load) -> Option<(Tiling<T>, f64)> {
         let tiling = Tiling::new(gridding);
         let cost = tiling.cost(load);
-        Some((tiling, cost))
+        // No inner loop is compiled for wider windows, which would never be the fastest in `f32`.
+        (T::LANES == 8 || tiling.lines == 2).then_some((tiling, cost))
     }
 
     fn fft_cost(&self, step: &FftStep) -> f64 {
@@ -171,6 +175,7 @@ impl<T: Real> Engine for Cpu<T> {
         to: At<&mut Self::Values>,
     ) {
         spread::spread(
+            &self.0,
             points,
             slab,
             direction,
@@ -189,7 +194,7 @@ impl<T: Real> Engine for Cpu<T> {
         to: At<&mut Self::Values>,
     ) {
         let (grids, values) = (&from.values[from.start..], &mut to.values[to.start..]);
-        interpolate::interpolate(points, slab, direction, slope, grids, values);
+        interpolate::interpolate(&self.0, points, slab, direction, slope, grids, values);
     }
 
     #[cfg(feature = "burn")]
@@ -234,6 +239,12 @@ impl<T: Real> Engine for Cpu<T> {
         from: At<&Self::Values>,
         to: At<&mut Self::Values>,
     ) {
-        fft.run(vectors, direction, &from.values[from.start..], &mut to.values[to.start..]);
+        fft.run(
+            &self.0,
+            vectors,
+            direction,
+            &from.values[from.start..],
+            &mut to.values[to.start..],
+        );
     }
 }

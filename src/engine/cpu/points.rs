@@ -8,7 +8,9 @@ use std::ops::Range;
 use num_complex::Complex;
 use rayon::prelude::*;
 
-use super::tiling::{RUN_POINTS, Tiling};
+use super::footprint::BLOCK;
+use super::memory::prefetch;
+use super::tiling::Tiling;
 use super::{for_each, threads_for};
 use crate::Real;
 use crate::engine::Cloud;
@@ -16,6 +18,10 @@ use crate::recipe::{Frame, Weights, angle};
 
 /// A chunk's points fit in the second-level cache while they are sorted.
 const CHUNK_POINTS: usize = 1 << 15;
+/// The most points in a run, which is the smallest piece of work that a task can take.
+const RUN_POINTS: usize = 1024;
+/// How many blocks ahead of their use the caller's values are asked for.
+const BLOCKS_AHEAD: usize = 3;
 /// The fewest points that a chunk should have for each tile.
 const POINTS_PER_TILE: usize = 24;
 
@@ -59,8 +65,9 @@ pub(crate) struct Points<T> {
     pub(super) sets: Vec<Set<T>>,
 }
 
-/// The data of one [`Run`].
-pub(super) struct RunPoints<'a, T> {
+/// At most [`BLOCK`] points of one tile.
+pub(super) struct Block<'a, T> {
+    pub tile: u32,
     pub tags: &'a [Tag],
     pub offsets: &'a [T],
     pub weights: &'a [Complex<T>],
@@ -164,7 +171,7 @@ impl<T: Real> Chunk<T> {
 impl<T: Real> Set<T> {
     fn new(tiling: &Tiling<T>, mut chunks: Vec<Chunk<T>>) -> Self {
         let [point_cost, tile_cost] = tiling.costs();
-        let longest = RUN_POINTS.min(tiling.sum_limit);
+        let longest = RUN_POINTS;
         let starts: Vec<_> =
             chunks.iter_mut().map(|chunk| std::mem::take(&mut chunk.starts)).collect();
         let mut runs: Vec<Run> = Vec::new();
@@ -198,14 +205,85 @@ impl<T: Real> Set<T> {
         self.runs.partition_point(|run| run.cumulative_cost <= cost)
     }
 
+    /// The points of `runs`. Each block comes some time after its part of `values` was prefetched.
     #[inline(always)]
-    pub fn points(&self, run: &Run, dims: usize) -> RunPoints<'_, T> {
-        let chunk = &self.chunks[run.chunk as usize];
-        let (start, end) = (run.points.start as usize, run.points.end as usize);
-        RunPoints {
-            tags: &chunk.tags[start..end],
-            offsets: &chunk.offsets[start * dims..end * dims],
-            weights: chunk.weights.get(start..end).unwrap_or_default(),
+    pub fn blocks<'a>(
+        &'a self,
+        runs: &'a [Run],
+        dims: usize,
+        values: *const Complex<T>,
+    ) -> Blocks<'a, T> {
+        let cursor = Cursor { runs, done: 0 };
+        let mut blocks = Blocks { set: self, dims, values, current: cursor, ahead: cursor };
+        for _ in 0..BLOCKS_AHEAD {
+            blocks.look_ahead();
         }
+        blocks
+    }
+}
+
+#[derive(Clone, Copy)]
+struct Cursor<'a> {
+    runs: &'a [Run],
+    /// The points of the first run that are behind.
+    done: u32,
+}
+
+impl<'a> Cursor<'a> {
+    #[inline(always)]
+    fn advance(&mut self) -> Option<(&'a Run, Range<usize>)> {
+        let run = self.runs.first()?;
+        let start = run.points.start + self.done;
+        let end = run.points.end.min(start + BLOCK as u32);
+        *self = if end == run.points.end {
+            Self { runs: &self.runs[1..], done: 0 }
+        } else {
+            Self { done: self.done + BLOCK as u32, ..*self }
+        };
+        Some((run, start as usize..end as usize))
+    }
+}
+
+pub(super) struct Blocks<'a, T> {
+    set: &'a Set<T>,
+    dims: usize,
+    /// Only ever prefetched.
+    values: *const Complex<T>,
+    current: Cursor<'a>,
+    ahead: Cursor<'a>,
+}
+
+impl<T> Blocks<'_, T> {
+    #[inline(always)]
+    fn look_ahead(&mut self) {
+        let Some((run, points)) = self.ahead.advance() else { return };
+        for tag in &self.set.chunks[run.chunk as usize].tags[points] {
+            prefetch(self.values, tag.index as usize);
+        }
+        // The hardware cannot follow one short run in each of many chunks.
+        if let (0, Some(run)) = (self.ahead.done, self.ahead.runs.get(2)) {
+            let chunk = &self.set.chunks[run.chunk as usize];
+            for point in run.points.clone().step_by(8).take(8) {
+                prefetch(chunk.tags.as_ptr(), point as usize);
+                prefetch(chunk.offsets.as_ptr(), point as usize * self.dims);
+            }
+        }
+    }
+}
+
+impl<'a, T> Iterator for Blocks<'a, T> {
+    type Item = Block<'a, T>;
+
+    #[inline(always)]
+    fn next(&mut self) -> Option<Block<'a, T>> {
+        let (run, points) = self.current.advance()?;
+        self.look_ahead();
+        let chunk = &self.set.chunks[run.chunk as usize];
+        Some(Block {
+            tile: run.tile,
+            offsets: &chunk.offsets[points.start * self.dims..points.end * self.dims],
+            weights: chunk.weights.get(points.clone()).unwrap_or_default(),
+            tags: &chunk.tags[points],
+        })
     }
 }

@@ -3,12 +3,15 @@
 //! Each task owns a stretch of the grid's first axis. What it spreads past the end of that stretch
 //! goes to a buffer of its own, which is added to the grid afterwards.
 
+use std::borrow::BorrowMut;
+
 use bytemuck::{cast_slice, cast_slice_mut};
 use num_complex::Complex;
 
-use super::footprint::{Footprint, with_footprint};
+use super::footprint::{BLOCK, Footprint, with_footprint};
+use super::memory::Pool;
 use super::points::{Points, Run, Set};
-use super::tiling::{RUN_POINTS, Tiling};
+use super::tiling::Tiling;
 use super::{for_each, parts_per_vector, weighted};
 use crate::Real;
 use crate::engine::{Direction, Slab};
@@ -65,6 +68,7 @@ fn add<T: Real>(sums: &mut [Complex<T>], terms: &[Complex<T>]) {
 }
 
 pub(super) fn spread<T: Real>(
+    pool: &Pool<Complex<T>>,
     points: &Points<T>,
     slab: Slab,
     direction: Direction,
@@ -83,14 +87,14 @@ pub(super) fn spread<T: Real>(
         for part in 0..parts {
             let (first, end) = (set.boundary(part, parts), set.boundary(part + 1, parts));
             let start = cells - rest.len();
-            let stop = set.runs.get(end).map_or(cells, |run| first_cell(tiling, run));
+            let stop = set.runs.get(end).map_or(cells, |run| first_cell(tiling, run.tile));
             let own = rest.split_off_mut(..stop - start).expect("runs are in the grid's order");
             let target = Stretch { start, own, cleared: 0, spill: Vec::new() };
             tasks.push(Task { set, runs: &set.runs[first..end], values, target });
         }
     }
     let spills = for_each(threads, tasks, |mut task| {
-        task.run(tiling, direction);
+        task.run(pool, tiling, direction);
         (task.target.start + task.target.own.len(), task.target.spill)
     });
 
@@ -104,45 +108,51 @@ pub(super) fn spread<T: Real>(
     });
 }
 
-/// The first cell of the grid that `run`'s tile, or any after it, can reach without wrapping.
-fn first_cell<T: Real>(tiling: &Tiling<T>, run: &Run) -> usize {
-    tiling.origin(run.tile as usize)[3 - tiling.dims] * tiling.slice_len()
+/// The first cell of the grid that `tile`, or any after it, can reach without wrapping.
+fn first_cell<T: Real>(tiling: &Tiling<T>, tile: u32) -> usize {
+    tiling.origin(tile as usize)[3 - tiling.dims] * tiling.slice_len()
 }
 
 impl<T: Real> Task<'_, T> {
-    fn run(&mut self, tiling: &Tiling<T>, direction: Direction) {
-        let mut tile: Vec<Complex<T>> = bytemuck::zeroed_vec(tiling.tile_len());
+    fn run(&mut self, pool: &Pool<Complex<T>>, tiling: &Tiling<T>, direction: Direction) {
+        let mut tile = pool.take(tiling.tile_len());
+        let tile: &mut [Complex<T>] = tile.borrow_mut();
+        bytemuck::fill_zeroes(tile);
         let mut wide: Vec<f64> = Vec::new();
-        let mut gathered: [Complex<T>; RUN_POINTS] = bytemuck::Zeroable::zeroed();
+        let mut gathered: [Complex<T>; BLOCK] = bytemuck::Zeroable::zeroed();
         let reach = tiling.padded[3 - tiling.dims] * tiling.slice_len();
         with_footprint!(tiling, None, footprint => {
-            for runs in self.runs.chunk_by(|a, b| a.tile == b.tile) {
-                let mut summed = 0;
-                for run in runs {
-                    let points = self.set.points(run, tiling.dims);
-                    if summed + points.tags.len() > tiling.sum_limit {
-                        wide.resize(2 * tile.len(), 0.0);
-                        for (sum, term) in wide.iter_mut().zip(cast_slice_mut::<_, T>(&mut tile)) {
-                            *sum += std::mem::replace(term, T::zero()).into();
-                        }
-                        summed = 0;
+            let mut blocks = self.set.blocks(self.runs, tiling.dims, self.values.as_ptr());
+            let mut next = blocks.next();
+            let mut summed = 0;
+            while let Some(block) = next {
+                if summed + block.tags.len() > tiling.sum_limit {
+                    wide.resize(2 * tile.len(), 0.0);
+                    for (sum, term) in wide.iter_mut().zip(cast_slice_mut::<_, T>(tile)) {
+                        *sum += std::mem::replace(term, T::zero()).into();
                     }
-                    summed += points.tags.len();
-                    // A loop of nothing but loads overlaps their cache misses.
-                    for (value, tag) in gathered.iter_mut().zip(points.tags) {
-                        *value = self.values[tag.index as usize];
+                    summed = 0;
+                }
+                summed += block.tags.len();
+                for (value, tag) in gathered.iter_mut().zip(block.tags) {
+                    *value = self.values[tag.index as usize];
+                }
+                weighted(&mut gathered, block.weights, direction);
+                footprint.spread(block.tags, block.offsets, &gathered, tile);
+
+                next = blocks.next();
+                if next.as_ref().is_none_or(|next| next.tile != block.tile) {
+                    for (sum, earlier) in cast_slice_mut::<_, T>(tile).iter_mut().zip(&wide) {
+                        *sum = T::narrow((*sum).into() + earlier);
                     }
-                    weighted(&mut gathered, points.weights, direction);
-                    footprint.spread(&points, &gathered, cast_slice_mut(&mut tile));
+                    wide.clear();
+                    self.target.clear_to(first_cell(tiling, block.tile) + reach);
+                    tiling.pieces(block.tile as usize, false, #[inline(always)] |start, cell, len| {
+                        self.target.add(cell, &tile[start..][..len]);
+                    });
+                    bytemuck::fill_zeroes(tile);
+                    summed = 0;
                 }
-                for (sum, earlier) in cast_slice_mut::<_, T>(&mut tile).iter_mut().zip(wide.drain(..)) {
-                    *sum = T::narrow((*sum).into() + earlier);
-                }
-                self.target.clear_to(first_cell(tiling, &runs[0]) + reach);
-                tiling.pieces(runs[0].tile as usize, false, #[inline(always)] |start, cell, len| {
-                    self.target.add(cell, &tile[start..][..len]);
-                });
-                bytemuck::fill_zeroes(&mut tile);
             }
         });
         self.target.clear_to(usize::MAX);

@@ -1,13 +1,13 @@
 //! How a grid is cut into tiles that stay in cache.
 
+use std::marker::PhantomData;
+
 use num_complex::Complex;
 
+use super::memory::Line;
 use crate::Real;
 use crate::engine::Load;
 use crate::recipe::{Gridding, Window};
-
-/// The most points whose values are gathered before they are spread.
-pub(super) const RUN_POINTS: usize = 256;
 
 /// Arrays have three axes; the leading ones have size 1 where `dims` is smaller.
 #[derive(Clone)]
@@ -21,13 +21,13 @@ pub(crate) struct Tiling<T> {
     pub(super) padded: [usize; 3],
     /// The distance between a tile's rows, which leaves room for whole SIMD lines.
     pub(super) row_stride: usize,
-    /// The SIMD lines that one row of a window takes.
+    /// The SIMD lines that one row of a window can meet.
     pub(super) lines: usize,
     /// How many points may be added up in `T` before the sums move to a wider tile.
     pub(super) sum_limit: usize,
-    /// For the taps and for their slopes, highest power first: `lines` lines of coefficients, with
-    /// each one twice to match complex values.
-    pub(super) polynomials: [Vec<T>; 2],
+    /// The coefficients of the taps and of their slopes, highest power first.
+    pub(super) polynomials: [Vec<[Line; 2]>; 2],
+    real: PhantomData<T>,
 }
 
 impl<T: Real> Tiling<T> {
@@ -35,31 +35,38 @@ impl<T: Real> Tiling<T> {
         let (dims, window) = (gridding.grid.len(), gridding.window);
         let mut grid = [1; 3];
         grid[3 - dims..].copy_from_slice(&gridding.grid);
-        let preferred = [[1, 1, 1024], [1, 32, 32], [8, 8, 16]][dims - 1];
+        // In 3D, wide windows take thin tiles, so that neighbouring points share what is in cache.
+        let side = if window.width * size_of::<T>() > 24 { 4 } else { 8 };
+        let preferred = [[1, 1, 1024], [1, 32, 32], [side, side, 16]][dims - 1];
         let tile = std::array::from_fn(|axis| grid[axis].next_power_of_two().min(preferred[axis]));
         let padded = std::array::from_fn(|axis| {
             tile[axis] + if axis + dims < 3 { 0 } else { window.width - 1 }
         });
-        let lines = (2 * window.width).div_ceil(T::LANES);
+        let cells = T::LANES / 2;
+        let lines = (window.width + cells - 1).div_ceil(cells).max(if cells == 8 { 2 } else { 3 });
         let table = |taps: &[Vec<f64>]| {
             let row = |power: usize| {
-                (0..lines * T::LANES)
-                    .map(move |lane| taps.get(lane / 2).map_or(0.0, |tap| tap[power]))
+                let mut row = [Line::ZERO; 2];
+                for (lane, tap) in bytemuck::cast_slice_mut(&mut row).iter_mut().zip(taps) {
+                    *lane = T::narrow(tap[power]);
+                }
+                row
             };
-            (0..taps[0].len()).rev().flat_map(row).map(T::narrow).collect()
+            (0..taps[0].len()).rev().map(row).collect()
         };
-        // Equal terms round the same way each time, by about a sixth of the precision.
-        let sum_limit = (6.0 * gridding.cell_allowance / T::epsilon().into()) as usize;
+        // Equal terms round the same way each time, by about an eighth of the precision.
+        let sum_limit = (8.0 * gridding.cell_allowance / T::epsilon().into()) as usize;
         Self {
             dims,
             grid,
             window,
             tile,
             padded,
-            row_stride: tile[2] + lines * T::LANES / 2,
+            row_stride: (tile[2].div_ceil(cells) + lines - 1) * cells,
             lines,
             sum_limit: sum_limit.clamp(16, 1 << 16),
             polynomials: [table(&window.taps), table(&window.slopes())],
+            real: PhantomData,
         }
     }
 
@@ -123,10 +130,15 @@ impl<T: Real> Tiling<T> {
     /// The nanoseconds that one core takes for a point, and for loading or flushing a tile.
     pub(super) fn costs(&self) -> [f64; 2] {
         let rows = self.window.width.pow(self.dims as u32 - 1);
-        let point = 3.0
-            + self.lines as f64
-                * (0.45 * rows as f64 + 0.1 * (self.dims * self.window.width) as f64);
-        [point, (self.tile_len() * size_of::<Complex<T>>()) as f64 / 20.0]
+        let cells = T::LANES / 2;
+        let lines = if self.dims == 3 {
+            (self.window.width + cells - 1) as f64 / cells as f64
+        } else {
+            self.lines as f64
+        };
+        let taps = (self.dims * self.polynomials[0].len() * size_of::<T>() / 4) as f64;
+        let tile = (self.tile_len() * size_of::<Complex<T>>()) as f64 / 20.0;
+        [4.0 + 0.5 * lines * rows as f64 + 0.2 * taps + tile / self.sum_limit as f64, tile]
     }
 
     pub(super) fn cost(&self, load: Load) -> f64 {
