@@ -4,6 +4,7 @@ use fearless_simd::prelude::*;
 use fearless_simd::{SimdFloatElement, f32x16, f64x8};
 use num_complex::Complex;
 
+use crate::engine::cpu::Stages;
 use crate::recipe::Arithmetic;
 
 /// `f32` or `f64`.
@@ -20,6 +21,7 @@ pub trait Sealed: rustfft::FftNum + bytemuck::Pod + SimdFloatElement {
     /// A cache line's worth of reals, in however many registers that takes.
     type Vector<S: Simd>: SimdFloat<S, Element = Self>;
 
+    fn stages() -> &'static Stages<Self>;
     fn narrow(value: f64) -> Self;
     /// The complex values of `a` and `b` in turn.
     fn interleave_pairs<S: Simd>(
@@ -33,6 +35,11 @@ pub trait Sealed: rustfft::FftNum + bytemuck::Pod + SimdFloatElement {
 impl Sealed for f32 {
     const ARITHMETIC: Arithmetic = Arithmetic::F32;
     type Vector<S: Simd> = f32x16<S>;
+
+    fn stages() -> &'static Stages<Self> {
+        static STAGES: Stages<f32> = Stages::ALL;
+        &STAGES
+    }
 
     #[inline(always)]
     fn narrow(value: f64) -> Self {
@@ -57,6 +64,11 @@ impl Sealed for f32 {
 impl Sealed for f64 {
     const ARITHMETIC: Arithmetic = Arithmetic::F64;
     type Vector<S: Simd> = f64x8<S>;
+
+    fn stages() -> &'static Stages<Self> {
+        static STAGES: Stages<f64> = Stages::ALL;
+        &STAGES
+    }
 
     #[inline(always)]
     fn narrow(value: f64) -> Self {

@@ -26,6 +26,8 @@ pub(crate) const MAX_CELLS: usize = 1 << 30;
 /// The most points in one plan, over all batch items.
 pub(crate) const MAX_POINTS: usize = 1 << 29;
 
+const FEW_MODES: usize = 6;
+
 /// What a floating-point type allows.
 #[derive(Clone, Copy, Debug)]
 pub struct Arithmetic {
@@ -66,12 +68,20 @@ impl Gridding {
     /// The grids on which types 1 and 2 meet `tolerance` for `modes`, smallest first.
     pub fn for_modes(modes: &[usize], tolerance: f64, arithmetic: Arithmetic) -> Vec<Self> {
         let dims = modes.len();
+        // With so few modes, errors do not average out along an axis, and may line up between them.
+        let short_axes = modes.iter().filter(|&&len| len < FEW_MODES).count() as f64;
         let candidate = |oversampling: usize| {
             let rounding = |window: &Window| {
                 let noise = window.grid_noise;
                 arithmetic.rounding * noise.worst * noise.typical.powi(dims as i32 - 1)
             };
-            let error = |window: &Window| window.error.in_dimensions(dims).hypot(rounding(window));
+            let error = |window: &Window| {
+                window
+                    .error
+                    .in_dimensions(dims)
+                    .max(short_axes * window.error.worst)
+                    .hypot(rounding(window))
+            };
             let window = Window::narrowest(oversampling, tolerance, error)?;
             let spent = window.error.for_random_input(dims).hypot(rounding(window));
             let cells = |&len: &usize| fine_length(len, oversampling, window);
@@ -86,7 +96,7 @@ impl Gridding {
     pub fn on_grid(grid: &[usize], tolerance: Option<f64>, arithmetic: Arithmetic) -> Result<Self> {
         let tolerance = arithmetic.tolerance(tolerance, longest(grid))?;
         let twice = |gridding: &Self| gridding.window.band <= std::f64::consts::FRAC_PI_2;
-        let candidates = Self::for_modes(&vec![1; grid.len()], tolerance, arithmetic);
+        let candidates = Self::for_modes(&vec![FEW_MODES; grid.len()], tolerance, arithmetic);
         let chosen =
             candidates.into_iter().find(twice).expect("every allowed tolerance has a window");
         let width = chosen.window.width;

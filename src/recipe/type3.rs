@@ -5,6 +5,8 @@
 //! cells `h` apart, which are then the modes of a type 2 at the angles `(t - D)h`. So the cost
 //! follows the widths of the two boxes, and not their centres.
 
+use std::f64::consts::{FRAC_2_PI, PI};
+
 use super::window::OVERSAMPLINGS;
 use super::{Arithmetic, FftStep, Frame, Gridding, MAX_CELLS, Window, fine_length};
 use crate::{FftOptions, Order, Sign};
@@ -37,7 +39,7 @@ impl Boxes {
 
     /// Along each axis, how many modes a type 1 of the same difficulty has.
     pub fn modes(&self, other: &Self) -> Vec<f64> {
-        let modes = |(x, s): (&f64, &f64)| x * s * std::f64::consts::FRAC_2_PI;
+        let modes = |(x, s): (&f64, &f64)| x * s * FRAC_2_PI;
         self.half_widths.iter().zip(&other.half_widths).map(modes).collect()
     }
 
@@ -63,14 +65,14 @@ pub(crate) struct Type3Recipe {
 
 /// The cells that sources need along an axis of `modes`, windows included.
 fn cells_for(modes: f64, window: &Window) -> f64 {
-    (modes * std::f64::consts::PI / window.band).ceil() + window.width as f64 + 1.0
+    (modes * PI / window.band).ceil() + window.width as f64 + 1.0
 }
 
 impl Type3Recipe {
     /// The pairs of grids that meet `tolerance`, smallest first. The boxes' modes must be finite.
     ///
     /// Sources and targets may all lie in the corners of their boxes, so errors are budgeted at the
-    /// worst frequency of every axis.
+    /// worst frequency of every axis, and those of the two windows as if they lined up.
     pub fn candidates(
         sources: &Boxes,
         targets: &Boxes,
@@ -79,16 +81,26 @@ impl Type3Recipe {
     ) -> Vec<Self> {
         let modes = sources.modes(targets);
         let dims = modes.len() as i32;
-        let aliasing = |window: &Window| f64::from(dims).sqrt() * window.error.worst;
-        let windows: Vec<_> = (0..OVERSAMPLINGS.len())
-            .filter_map(|index| {
-                Some((index, Window::narrowest(index, 0.62 * tolerance, aliasing)?))
-            })
-            .collect();
-        let recipe = |first: &'static Window, (oversampling, second): (usize, &'static Window)| {
+        // Points may also share one offset from the cells, where the error is up to √2 of its rms.
+        let aliasing = |window: &Window| f64::from(dims.max(2)).sqrt() * window.error.worst;
+        let recipe = |first: &'static Window, oversampling: usize| {
+            let fine = |second: &Window| -> Vec<_> {
+                let coarse =
+                    modes.iter().map(|&modes| cells_for(modes, first).min(2.0 * MAX_CELLS as f64));
+                coarse.map(|cells| fine_length(cells as usize, oversampling, second)).collect()
+            };
+            // At the band's edge the second window also reads further in, where the first one's
+            // spectrum, and so the data, is larger. On a short axis that is much further.
+            let leaked = |second: &Window| {
+                let shortest = fine(second).into_iter().min().unwrap_or(1) as f64;
+                let inside = (first.band - PI * second.width as f64 / shortest).max(0.0);
+                aliasing(second) * first.spectrum_at(inside) / first.spectrum_at(first.band)
+            };
+            let second =
+                Window::narrowest(oversampling, 0.9 * tolerance - aliasing(first), leaked)?;
             let gain = |window: &Window| window.grid_noise.worst.powi(dims).max(1.0);
             let rounding = arithmetic.rounding * gain(first) * gain(second);
-            let spent = aliasing(first).hypot(aliasing(second)).hypot(rounding);
+            let spent = (aliasing(first) + leaked(second)).hypot(rounding);
             if spent >= tolerance {
                 return None;
             }
@@ -103,10 +115,7 @@ impl Type3Recipe {
                     [term_gain, gain(window)].map(|gain| gain * later_gain),
                 )
             };
-            let coarse =
-                modes.iter().map(|&modes| cells_for(modes, first).min(2.0 * MAX_CELLS as f64));
-            let fine: Vec<_> =
-                coarse.map(|cells| fine_length(cells as usize, oversampling, second)).collect();
+            let fine = fine(second);
             // All the modes that the fine grid has room for, so that one grid serves many extents.
             let room =
                 |&cells: &usize| (cells as f64 / OVERSAMPLINGS[oversampling] + 1e-6) as usize;
@@ -116,10 +125,12 @@ impl Type3Recipe {
                 targets: gridding(fine, second, gain(first)),
             })
         };
-        let pairs = windows
-            .iter()
-            .flat_map(|&(_, first)| windows.iter().map(move |&second| (first, second)));
-        pairs.filter_map(|(first, second)| recipe(first, second)).collect()
+        let oversamplings = || 0..OVERSAMPLINGS.len();
+        let firsts =
+            oversamplings().filter_map(|index| Window::narrowest(index, 0.5 * tolerance, aliasing));
+        firsts
+            .flat_map(|first| oversamplings().filter_map(move |index| recipe(first, index)))
+            .collect()
     }
 
     /// Whether these grids also serve other boxes, without being wastefully large.

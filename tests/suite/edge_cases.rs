@@ -177,6 +177,14 @@ fn millions_of_points_are_sorted_in_chunks() {
     let many = base.clone().at(base.points.coordinates.repeat(3300));
     assert_within(&many.run().unwrap(), &base.exact().repeat(3300), 1e-5, &many);
 
+    let mut items = base.clone().batched(2, 3);
+    items.points.sets = 2;
+    let repeated =
+        |halves: &[f64]| halves.chunks(1000).flat_map(|half| half.repeat(2000)).collect();
+    let exact: Vec<_> = items.exact().chunks(500).flat_map(|vector| vector.repeat(2000)).collect();
+    items.points.coordinates = repeated(&items.points.coordinates);
+    assert_within(&items.run().unwrap(), &exact, 1e-5, items);
+
     let base = Problem { kind: Kind::Type1, ..base }.batched(1, 1);
     let exact: Vec<_> = base.exact().iter().map(|mode| mode * 3300.0).collect();
     for deterministic in [false, true] {

@@ -15,5 +15,6 @@ mod resources;
 mod slices;
 mod state;
 mod type3;
-#[cfg(feature = "wgpu")]
+// SPIR-V and Metal kernels bypass the validation that this relies on.
+#[cfg(all(feature = "wgpu", not(feature = "vulkan"), not(feature = "metal")))]
 mod without_f64;

@@ -60,6 +60,19 @@ fn sets_in_the_corners_of_their_boxes() {
     }
 }
 
+/// The second window's error is largest, against the result, at the edge of a short band.
+#[test]
+fn few_modes_with_both_sets_at_their_edges() {
+    let edges = |seed, size: f64| -> Vec<_> {
+        let near = |u: &f64| rounded(size * u.signum() * (1.0 - 0.03 * u.abs()));
+        Random::new(seed).uniform(60, 0.0, 1.0).iter().map(near).collect()
+    };
+    let dtype = *dtypes().last().unwrap();
+    for half_width in [3.0, 20.0, 28.0] {
+        between(dtype, 1, edges(1, 3.0), edges(2, half_width)).check();
+    }
+}
+
 /// Centred at the origin, these boxes would need `10^13` cells.
 #[test]
 fn the_cost_does_not_depend_on_the_centres() {

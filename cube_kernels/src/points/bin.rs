@@ -203,7 +203,7 @@ pub(super) fn place<F: Real>(
     frames: &[u32],
     bin_starts: &[Starts],
     counter_starts: &[Starts],
-    ranks: &[u32],
+    ranks: &mut [u32],
     records: &mut [Record],
     sizes: Binned,
     #[comptime] spec: Binning,
@@ -219,7 +219,11 @@ pub(super) fn place<F: Real>(
         let counter =
             locate::<F>(coordinates, frames, bin_starts, block, index, &mut record, sizes, spec);
         let start = counter_starts[block.set * (counters_per_set(sizes, spec) + 1) + counter];
-        let slot = set_start + (start.extract(0usize) + rank) as usize;
+        let place = start.extract(0usize) + rank;
+        if comptime![spec.packing.gathers] {
+            ranks[set_start + index] = place;
+        }
+        let slot = set_start + place as usize;
         let quads = comptime![spec.packing.quads()];
         #[unroll]
         for quad in 0..quads {

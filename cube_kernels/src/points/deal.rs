@@ -40,6 +40,7 @@ pub(super) fn deal_points(
     owners: &[u32],
     items: &mut [u32],
     sorted: &mut [u32],
+    dealt: &mut [u32],
     sizes: Dealt,
     #[comptime] spec: Dealing,
 ) {
@@ -94,6 +95,9 @@ pub(super) fn deal_points(
         let mut source = slot;
         if slot < spec.capacity {
             source = order[slot] as usize;
+        }
+        if comptime![spec.packing.gathers] {
+            dealt[start + source] = first + slot as u32;
         }
         #[unroll]
         for quad in 0..quads {

@@ -8,6 +8,7 @@ mod deal;
 mod extents;
 mod scan;
 mod turns;
+mod unsort;
 mod weights;
 
 use cubecl::prelude::*;
@@ -15,11 +16,12 @@ use cubecl::prelude::*;
 pub use extents::extents;
 pub(crate) use scan::Starts;
 pub use turns::{Frame, Frames};
+pub(crate) use unsort::unsort;
 pub use weights::Correction;
 
 use crate::clear::counters;
 use crate::launch::{UNITS, launch};
-use crate::{Launcher, Precision, Tiling};
+use crate::{Launcher, Precision, Slab, Tiling};
 use bin::{Binned, Binning, place, rank};
 use deal::{Dealing, Dealt, deal_points};
 use weights::{Weighed, Weighing, weigh};
@@ -68,6 +70,8 @@ pub(crate) struct Packing {
     pub dims: usize,
     pub tile: [usize; 3],
     pub padded: [usize; 3],
+    /// Whether each point's sorted place is kept too.
+    pub gathers: bool,
 }
 
 impl Packing {
@@ -107,6 +111,8 @@ pub struct SortedPoints<L: Launcher> {
     pub(crate) items: L::Buffer,
     /// The [`Starts`] of the bins when they are ordered by tile and then by chunk.
     pub(crate) tile_starts: L::Buffer,
+    /// In the caller's order, each point's sorted place within its set, if the tiling gathers.
+    pub(crate) places: Option<L::Buffer>,
     pub(crate) weights: Option<L::Buffer>,
 }
 
@@ -152,6 +158,7 @@ impl<L: Launcher> SortedPoints<L> {
         let ranks = launcher.allocate(4 * total);
         let records = launcher.allocate(16 * packing.quads() * total);
         let sorted = launcher.allocate(4 * packing.words() * total);
+        let dealt = launcher.allocate(if tiling.gathers { 4 * total } else { 0 });
         let items = launcher.allocate(4 * item::WORDS * sets * slots);
 
         // SAFETY: a folded coordinate is a cell of the grid whatever its bits, so every bin is
@@ -189,17 +196,24 @@ impl<L: Launcher> SortedPoints<L> {
             };
             launch!(
                 launcher, place::Place[packing.precision], cubes: cubes, units: UNITS,
-                reads: [coordinates, frames, &bin_starts, &counter_starts, &ranks], writes: [&records],
+                reads: [coordinates, frames, &bin_starts, &counter_starts], writes: [&ranks, &records],
                 sizes, Binning { packing, by_item },
             );
             launch!(
                 launcher, deal_points::DealPoints, cubes: sets * slots, units: UNITS,
-                reads: [&records, &bin_starts, &tile_starts, &counter_starts, &owners], writes: [&items, &sorted],
+                reads: [&records, &bin_starts, &tile_starts, &counter_starts, &owners], writes: [&items, &sorted, &dealt],
                 Dealt { sets, count, bins, slots, tiles0, tiles1, tiles2 },
                 Dealing { packing, capacity: tiling.item_points + deal::JITTER, by_item },
             );
             tile_starts
         };
+        let places = tiling.gathers.then(|| {
+            let (places, slab) =
+                (launcher.allocate(4 * total), Slab { first_set: 0, sets, stack: 1 });
+            // SAFETY: `ranks` now holds each point's place before dealing, which indexes `dealt`.
+            unsafe { unsort(launcher, 1, slab, count, &ranks, &dealt, (&places, 0)) };
+            places
+        });
         let (launcher, tiling) = (launcher.clone(), tiling.clone());
         Self {
             launcher,
@@ -212,6 +226,7 @@ impl<L: Launcher> SortedPoints<L> {
             sorted,
             items,
             tile_starts,
+            places,
             weights: None,
         }
     }

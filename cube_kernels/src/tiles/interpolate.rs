@@ -132,7 +132,8 @@ fn read<F: Real>(
         for vector in 0..vectors {
             if vector < live {
                 let sum = Cx::<F>::new(sums[2 * vector], sums[2 * vector + 1]);
-                let address = work.value_address(tag, vector);
+                let index = if comptime![job.tiling.gathers] { work.within_set(slot) } else { tag };
+                let address = work.value_address(index, vector);
                 let mut value =
                     weighted::<F>(sum, weights, slot, tag, comptime![job.clone()]).pair();
                 if work.skipped > 0 {

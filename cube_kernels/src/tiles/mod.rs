@@ -14,6 +14,7 @@ use cubecl::prelude::*;
 pub use tiling::Tiling;
 
 use crate::launch::{UNITS, launch};
+use crate::points::unsort;
 use crate::{Launcher, SortedPoints, Span, clear};
 use interpolate::interpolate_tile;
 use merge::{FEW_ITEMS, Merged, merge_tiles, sum_crowded};
@@ -113,15 +114,31 @@ impl<L: Launcher> SortedPoints<L> {
         values: Span<'_, L::Buffer>,
     ) {
         let Self { launcher, tiling, items, sorted, .. } = self;
-        let (batch, job, [values, grid]) = self.job(slab, conjugate, slope, &values, &grid);
+        let bytes = slab.sets * slab.stack * self.count * tiling.precision.complex_bytes();
+        let staged = self.places.as_ref().map(|places| (places, launcher.allocate(bytes)));
+        let whole = staged.as_ref().map(|(_, buffer)| Span::whole(buffer));
+        let (batch, job, [target, grid]) =
+            self.job(slab, conjugate, slope, whole.as_ref().unwrap_or(&values), &grid);
         // SAFETY: as in `spread`.
         unsafe {
             launch!(
                 launcher, interpolate_tile::InterpolateTile[tiling.precision],
                 cubes: batch.cubes, units: tiling.units,
                 reads: [items, sorted, self.weights.as_ref().unwrap_or(&grid), &grid],
-                writes: [&values], batch, job,
+                writes: [&target], batch, job,
             );
+            if let Some((places, staged)) = &staged {
+                let (output, start) = values.bind(launcher, tiling.precision);
+                unsort(
+                    launcher,
+                    2 * tiling.precision.words(),
+                    slab,
+                    self.count,
+                    places,
+                    staged,
+                    (&output, start),
+                );
+            }
         }
     }
 

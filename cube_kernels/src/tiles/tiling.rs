@@ -38,6 +38,8 @@ pub struct Tiling {
     pub words: usize,
     /// The most vectors that share a cube, and so the window's taps.
     pub vectors: usize,
+    /// Whether interpolation writes in sorted order, for a second kernel to gather from.
+    pub gathers: bool,
     /// Whether cubes write whole tiles for a second kernel to add up, instead of adding to the
     /// grid with floating-point atomics.
     pub merges: bool,
@@ -119,6 +121,7 @@ impl Tiling {
             dims: self.dims,
             tile: self.tile,
             padded: self.padded(),
+            gathers: self.gathers,
         }
     }
 

@@ -63,6 +63,8 @@ pub(super) struct Share {
     pub first_item: usize,
     pub end_item: usize,
     pub first_vector: usize,
+    /// Where the sorted points of its set start.
+    first_slot: usize,
     /// How many of the cube's vectors exist.
     pub live: usize,
 }
@@ -86,6 +88,7 @@ impl Share {
         Share {
             first_item: set_start + share * each,
             end_item: set_start + min((share + 1) * each, used),
+            first_slot: (batch.first_set + set) * batch.count,
             first_vector: set * batch.stack + first,
             live: min(batch.stack - first, vectors),
         }
@@ -195,6 +198,10 @@ impl Work {
     pub fn steps(&self, #[comptime] unrolled: bool, #[comptime] sweep: Sweep) -> usize {
         let steps = comptime![sweep.steps()];
         if unrolled { steps.into() } else { min(self.batch.width, 1) * steps }
+    }
+
+    pub fn within_set(&self, slot: usize) -> u32 {
+        (slot - self.share.first_slot) as u32
     }
 
     pub fn value_address(&self, tag: u32, #[comptime] vector: usize) -> usize {

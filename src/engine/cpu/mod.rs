@@ -31,6 +31,31 @@ const TRIAL_BYTES: usize = 64 << 20;
 /// The most bytes in one buffer.
 const BUFFER_BYTES: u64 = 1 << 40;
 
+type Values<'a, T> = &'a [Complex<T>];
+type Output<'a, T> = &'a mut [Complex<T>];
+
+/// The stages for one type of real. Through this table they are compiled once, here, and not again
+/// in each crate that uses a generic plan, at whatever optimisation that has.
+#[expect(clippy::type_complexity, reason = "these are the stages' signatures")]
+pub struct Stages<T> {
+    spread: fn(&Pool<Complex<T>>, &Points<T>, Slab, Direction, Values<'_, T>, Output<'_, T>),
+    interpolate: fn(
+        &Pool<Complex<T>>,
+        &Points<T>,
+        Slab,
+        Direction,
+        Option<usize>,
+        Values<'_, T>,
+        Output<'_, T>,
+    ),
+    fft: fn(&fft::Fft<T>, &Pool<Complex<T>>, usize, Direction, Values<'_, T>, Output<'_, T>),
+}
+
+impl<T: Real> Stages<T> {
+    pub(crate) const ALL: Self =
+        Self { spread: spread::spread, interpolate: interpolate::interpolate, fft: fft::Fft::run };
+}
+
 #[derive(Clone)]
 pub(crate) struct Cpu<T>(Pool<Complex<T>>);
 
@@ -174,7 +199,7 @@ impl<T: Real> Engine for Cpu<T> {
         from: At<&Self::Values>,
         to: At<&mut Self::Values>,
     ) {
-        spread::spread(
+        (T::stages().spread)(
             &self.0,
             points,
             slab,
@@ -194,7 +219,7 @@ impl<T: Real> Engine for Cpu<T> {
         to: At<&mut Self::Values>,
     ) {
         let (grids, values) = (&from.values[from.start..], &mut to.values[to.start..]);
-        interpolate::interpolate(&self.0, points, slab, direction, slope, grids, values);
+        (T::stages().interpolate)(&self.0, points, slab, direction, slope, grids, values);
     }
 
     #[cfg(feature = "burn")]
@@ -239,7 +264,8 @@ impl<T: Real> Engine for Cpu<T> {
         from: At<&Self::Values>,
         to: At<&mut Self::Values>,
     ) {
-        fft.run(
+        (T::stages().fft)(
+            fft,
             &self.0,
             vectors,
             direction,

@@ -15,6 +15,10 @@ const SHARED_NANOSECONDS: f64 = 5e-3;
 const CHUNK_POINTS: usize = 1_500_000;
 /// The traffic that a value costs when it is gathered from outside that cache.
 const MISS_BYTES: usize = 90;
+/// From this many points on, and with windows of up to this many words, scattering the results of
+/// interpolation takes longer than computing them. Fewer points tend to be ordered trajectories.
+const GATHERED_POINTS: usize = 1 << 20;
+const GATHERED_WORDS: usize = 49;
 /// With this many units resident on a processor, latency is hidden.
 const BUSY_UNITS: f64 = 1024.0;
 /// Vectors share a cube while its tiles stay within this.
@@ -62,6 +66,8 @@ pub(super) fn tiling(
         chunk_points: usize::MAX,
         words: 0,
         vectors: 1,
+        gathers: load.count >= GATHERED_POINTS
+            && gridding.window.width.pow(dims as u32) * precision.words() <= GATHERED_WORDS,
         merges: load.deterministic || !has_float_atomics(launcher, precision),
         deterministic: load.deterministic,
     };

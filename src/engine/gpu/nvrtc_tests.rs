@@ -137,7 +137,7 @@ fn every_kernel_compiles_as_cuda() {
         let engine = Gpu { launcher: launcher.clone(), precision };
         let options = Options::new().tolerance(tolerances[0]);
         for shape in [vec![1_000_000], vec![320, 320], vec![96, 96, 96]] {
-            let points = [81_920, shape.len()];
+            let points = [if shape.len() == 1 { 2_000_000 } else { 81_920 }, shape.len()];
             exercise(&engine, &Job::Modes { shape, options }, &[&points]);
         }
         let exacting = Options::new().tolerance(tolerances[1]).deterministic(true);
@@ -152,7 +152,7 @@ fn every_kernel_compiles_as_cuda() {
             (Correlation { shape: [1; 3], factors: vec![Complex64::I] }, || engine.allocate(1));
         engine.correlate(&product, &rows(), &[&rows()], &mut rows());
     }
-    let kernels = "bound deal_points fft interpolate_tile merge_tiles place rank scan spread_to_grid \
+    let kernels = "bound deal_points fft gather interpolate_tile merge_tiles place rank scan spread_to_grid \
         spread_to_tiles sum_crowded sum_products weigh zero";
     assert_eq!(*launcher.names.lock().unwrap(), kernels.split(' ').map(String::from).collect());
 }
