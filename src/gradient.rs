@@ -24,6 +24,13 @@ pub(crate) trait Operations {
 
     /// Applies the plan to complex values that have all their batch axes.
     fn transform(&self, call: Call, values: Self::Tensor) -> Self::Tensor;
+    /// The whole rule for types 1 and 2 in one op, if the plan has that.
+    fn fused(
+        &self,
+        modes: &Self::Tensor,
+        values: &Self::Tensor,
+        points: &Self::Tensor,
+    ) -> Option<Self::Tensor>;
     /// Multiplies the values at `points` by those points' coordinate along `axis`.
     fn times_coordinate(
         &self,
@@ -60,6 +67,10 @@ pub(crate) fn by_points<O: Operations>(
 ) -> O::Tensor {
     let direction = [Direction::Adjoint, Direction::Forward][near];
     let (near, far) = (&sides[near], &sides[1 - near]);
+    let points = near.points.as_ref().expect("this side has points");
+    if let Some(gradient) = operations.fused(&far.values, &near.values, points) {
+        return gradient;
+    }
     let slope = |axis| match &far.points {
         Some(points) => operations.transform(
             direction.into(),
@@ -78,6 +89,5 @@ pub(crate) fn by_points<O: Operations>(
     // Points that several vectors share collect the gradient of them all.
     let shape = [cloud.sets(), vectors / cloud.sets().max(1), cloud.count];
     let product = Correlation { shape, factors: (0..cloud.dims).map(factor).collect() };
-    let points = near.points.as_ref().expect("this side has points");
     operations.correlate(product, near.values.clone(), (0..cloud.dims).map(slope).collect(), points)
 }

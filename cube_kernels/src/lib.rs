@@ -19,4 +19,4 @@ pub use fft::{Factors, LARGEST_PRIME, LineFft, Side};
 pub use launch::{Arguments, DeviceError, Launcher, Span};
 pub use points::{Coordinates, Correction, Frame, Frames, SortedPoints, extents};
 pub use real::{Constants, Precision};
-pub use tiles::{Slab, Tiling};
+pub use tiles::{Slab, Slopes, Tiling};

@@ -308,7 +308,10 @@ impl Job<'_> {
             if self.arrays.contains_key("cotangent") {
                 let tracked = plan(clouds.into_iter().map(leaf).collect(), Some(&planned))?;
                 let both = || Ok(apply(&tracked, leaf(values.clone()))?.backward());
-                times["backward_ms"] = (median_ms(&self.device, both)? - execute_ms).into();
+                // Burn fills in the upstream gradient, which is no part of our pass.
+                let seed_ms = median_ms(&self.device, || Ok(leaf(output.clone()).backward()))?;
+                times["backward_ms"] =
+                    (median_ms(&self.device, both)? - execute_ms - seed_ms).into();
             }
             println!("{times}");
         }

@@ -4,7 +4,7 @@ use std::marker::PhantomData;
 
 use burn::backend::TensorMetadata;
 use burn::backend::tensor::FloatTensor;
-use burn::tensor::{Shape, Slice};
+use burn::tensor::Slice;
 use burn_autodiff::Autodiff;
 use burn_autodiff::checkpoint::base::Checkpointer;
 use burn_autodiff::checkpoint::strategy::CheckpointStrategy;
@@ -96,17 +96,6 @@ impl<B: NufftOps, C: CheckpointStrategy> NufftOps for Autodiff<B, C> {
             track::<B, C, 3>(values.0, [values.1, points.1, targets.1], state)
         }
     }
-
-    fn nufft_correlate(
-        _: FloatTensor<Self>,
-        _: FloatTensor<Self>,
-        _: FloatTensor<Self>,
-        _: FloatTensor<Self>,
-        _: Correlation,
-        _: Shape,
-    ) -> FloatTensor<Self> {
-        unreachable!("Burn runs backward passes on the inner backend")
-    }
 }
 
 struct OnPlan<'a, B>(&'a Operation, PhantomData<B>);
@@ -116,6 +105,18 @@ impl<B: NufftOps> Operations for OnPlan<'_, B> {
 
     fn transform(&self, call: Call, values: Self::Tensor) -> Self::Tensor {
         B::nufft(values, Operation { call, ..self.0.clone() })
+    }
+
+    fn fused(
+        &self,
+        modes: &Self::Tensor,
+        values: &Self::Tensor,
+        points: &Self::Tensor,
+    ) -> Option<Self::Tensor> {
+        let fuses = self.0.vectors() > 0 && self.0.plan.pipeline.fuses_gradient();
+        fuses.then(|| {
+            B::nufft_point_gradient(modes.clone(), values.clone(), self.0.clone(), points.shape())
+        })
     }
 
     fn times_coordinate(

@@ -17,7 +17,7 @@ pub(super) enum AnyPipeline {
     Cpu32(Pipeline<Cpu<f32>>),
     Cpu64(Pipeline<Cpu<f64>>),
     #[cfg(feature = "gpu")]
-    Gpu(cube::GpuPipeline),
+    Gpu(Box<cube::GpuPipeline>),
 }
 
 macro_rules! on_any {
@@ -70,7 +70,7 @@ impl AnyPipeline {
         }
         #[cfg(feature = "gpu")]
         if let Some(pipeline) = cube::pipeline(request, device, dtype) {
-            return pipeline.map(Self::Gpu);
+            return pipeline.map(Box::new).map(Self::Gpu);
         }
         let expected = "Flex, or a GPU whose feature is enabled on cube-nufft".into();
         Err(Error::Device { what: "input", expected, found: format!("{device:?}") })
@@ -82,6 +82,14 @@ impl AnyPipeline {
 
     pub fn output_len(&self, call: Call, vectors: usize) -> Result<usize> {
         on_any!(self, pipeline => pipeline.output_len(call, vectors))
+    }
+
+    pub fn fuses_gradient(&self) -> bool {
+        #[cfg(feature = "gpu")]
+        if let Self::Gpu(pipeline) = self {
+            return pipeline.fuses_gradient();
+        }
+        false
     }
 
     pub fn run_flex(
@@ -114,7 +122,7 @@ impl AnyPipeline {
 pub(super) fn correlate_flex(
     product: &Correlation,
     weights: FlexTensor,
-    slopes: Vec<FlexTensor>,
+    slopes: &[FlexTensor],
     shape: Shape,
 ) -> FlexTensor {
     fn run<T: Real + burn::tensor::Element>(
@@ -128,7 +136,7 @@ pub(super) fn correlate_flex(
             Cpu::<T>::new().correlate(product, cast_slice(weights.reals::<T>()), &slopes, output)
         })
     }
-    let slopes: Vec<_> = slopes.into_iter().map(Dense::new).collect();
+    let slopes: Vec<_> = slopes.iter().cloned().map(Dense::new).collect();
     match weights.dtype() {
         DType::F32 => run::<f32>(product, &Dense::new(weights), &slopes, shape),
         _ => run::<f64>(product, &Dense::new(weights), &slopes, shape),

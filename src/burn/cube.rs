@@ -10,10 +10,11 @@ use cubecl::prelude::Client;
 use cubecl::server::Handle;
 
 use super::backends::{AnyPipeline, Request};
+use super::ops::{NufftOps, Operation};
 use crate::Result;
 use crate::engine::gpu::{Gpu, Rows};
 use crate::engine::{Correlation, Engine};
-use crate::plan::{Call, Pipeline};
+use crate::plan::Pipeline;
 
 pub(super) type GpuPipeline = Pipeline<Gpu<Client>>;
 
@@ -36,7 +37,7 @@ pub(super) fn pipeline(
     };
     let clouds: Vec<_> = request.untracked().map(resolve).collect();
     let previous = match request.previous {
-        Some(AnyPipeline::Gpu(previous)) => Some(previous),
+        Some(AnyPipeline::Gpu(previous)) => Some(&**previous),
         _ => None,
     };
     let coordinates: Vec<_> = clouds.iter().collect();
@@ -82,34 +83,55 @@ fn filled(like: &CubeTensor, shape: Shape, fill: impl FnOnce(&mut Rows<Handle>))
     )
 }
 
-pub(super) fn run(
-    pipeline: &AnyPipeline,
-    call: Call,
-    vectors: usize,
-    values: CubeTensor,
-    shape: Shape,
-) -> CubeTensor {
-    let AnyPipeline::Gpu(pipeline) = pipeline else {
-        unreachable!("devices are checked before an op is called")
-    };
-    filled(&values, shape, |output| pipeline.run(call, vectors, &rows(values.clone()), output))
+fn on_gpu(operation: &Operation) -> &GpuPipeline {
+    match &operation.plan.pipeline {
+        AnyPipeline::Gpu(pipeline) => pipeline,
+        _ => unreachable!("devices are checked before an op is called"),
+    }
 }
 
-pub(super) fn correlate(
-    product: &Correlation,
-    weights: CubeTensor,
-    slopes: Vec<CubeTensor>,
-    shape: Shape,
-) -> CubeTensor {
-    let dense = |slope| Rows { buffer: into_contiguous(slope).handle, stride: 2 };
-    let slopes: Vec<_> = slopes.into_iter().map(dense).collect();
-    let engine = engine(weights.client.clone(), weights.dtype);
-    filled(&weights, shape, |output| {
-        engine.correlate(
-            product,
-            &rows(weights.clone()),
-            &slopes.iter().collect::<Vec<_>>(),
-            output,
-        );
-    })
+impl NufftOps for CubeBackend {
+    fn nufft(values: CubeTensor, operation: Operation) -> CubeTensor {
+        filled(&values, operation.output_shape(), |output| {
+            on_gpu(&operation).run(
+                operation.call,
+                operation.vectors(),
+                &rows(values.clone()),
+                output,
+            );
+        })
+    }
+
+    fn nufft_correlate(
+        weights: CubeTensor,
+        first: CubeTensor,
+        second: CubeTensor,
+        third: CubeTensor,
+        product: Correlation,
+        shape: Shape,
+    ) -> CubeTensor {
+        let slopes = [first, second, third]
+            .map(|slope| Rows { buffer: into_contiguous(slope).handle, stride: 2 });
+        let slopes = &slopes.each_ref()[..product.factors.len()];
+        let engine = engine(weights.client.clone(), weights.dtype);
+        filled(&weights, shape, |output| {
+            engine.correlate(&product, &rows(weights.clone()), slopes, output)
+        })
+    }
+
+    fn nufft_point_gradient(
+        modes: CubeTensor,
+        values: CubeTensor,
+        operation: Operation,
+        shape: Shape,
+    ) -> CubeTensor {
+        filled(&modes, shape, |output| {
+            on_gpu(&operation).point_gradient(
+                operation.vectors(),
+                &rows(modes.clone()),
+                &rows(values),
+                output,
+            );
+        })
+    }
 }

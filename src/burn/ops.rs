@@ -61,33 +61,41 @@ pub(super) trait NufftOps: Backend {
         third: FloatTensor<Self>,
         product: Correlation,
         shape: Shape,
-    ) -> FloatTensor<Self>;
+    ) -> FloatTensor<Self> {
+        drop((weights, first, second, third, product, shape));
+        unreachable!("Burn runs backward passes on the inner backend")
+    }
+
+    #[fusion(dtype = modes, shape = Shape::clone(shape))]
+    fn nufft_point_gradient(
+        modes: FloatTensor<Self>,
+        values: FloatTensor<Self>,
+        operation: Operation,
+        shape: Shape,
+    ) -> FloatTensor<Self> {
+        drop((modes, values, operation, shape));
+        unreachable!("only plans on a GPU fuse their gradient")
+    }
 }
 
-/// Both engines take the same arguments.
-macro_rules! implement {
-    ($backend:ty, $run:path, $correlate:path) => {
-        impl NufftOps for $backend {
-            fn nufft(values: FloatTensor<Self>, operation: Operation) -> FloatTensor<Self> {
-                let shape = operation.output_shape();
-                $run(&operation.plan.pipeline, operation.call, operation.vectors(), values, shape)
-            }
+impl NufftOps for Flex {
+    fn nufft(values: FloatTensor<Self>, operation: Operation) -> FloatTensor<Self> {
+        operation.plan.pipeline.run_flex(
+            operation.call,
+            operation.vectors(),
+            values,
+            operation.output_shape(),
+        )
+    }
 
-            fn nufft_correlate(
-                weights: FloatTensor<Self>,
-                first: FloatTensor<Self>,
-                second: FloatTensor<Self>,
-                third: FloatTensor<Self>,
-                product: Correlation,
-                shape: Shape,
-            ) -> FloatTensor<Self> {
-                let slopes = [first, second, third].into_iter().take(product.factors.len());
-                $correlate(&product, weights, slopes.collect(), shape)
-            }
-        }
-    };
+    fn nufft_correlate(
+        weights: FloatTensor<Self>,
+        first: FloatTensor<Self>,
+        second: FloatTensor<Self>,
+        third: FloatTensor<Self>,
+        product: Correlation,
+        shape: Shape,
+    ) -> FloatTensor<Self> {
+        correlate_flex(&product, weights, &[first, second, third][..product.factors.len()], shape)
+    }
 }
-
-implement!(Flex, super::backends::AnyPipeline::run_flex, correlate_flex);
-#[cfg(feature = "gpu")]
-implement!(burn_cubecl::CubeBackend, super::cube::run, super::cube::correlate);

@@ -112,7 +112,7 @@ pub(super) struct Tables<E: Engine> {
     pub ffts: Vec<PlannedFft<E>>,
     /// One for each point array.
     tilings: Vec<E::Tiling>,
-    placement: Placement<E>,
+    pub placement: Placement<E>,
 }
 
 pub(super) struct PlannedFft<E: Engine> {
@@ -135,9 +135,12 @@ impl<E: Engine> PlannedFft<E> {
     }
 }
 
-enum Placement<E: Engine> {
+pub(super) enum Placement<E: Engine> {
     None,
-    Periodic(E::Frames),
+    Periodic(
+        E::Frames,
+        #[cfg_attr(not(feature = "gpu"), expect(dead_code, reason = "for slopes"))] Gridding,
+    ),
     Type3(Type3Recipe),
 }
 
@@ -180,7 +183,9 @@ impl<E: Engine> Tables<E> {
             (Job::Type3 { .. }, [sources, targets]) => {
                 Placement::Type3(Type3Recipe { sources: sources.clone(), targets: targets.clone() })
             }
-            (_, [gridding]) => Placement::Periodic(engine.frames(gridding.periodic_frames())),
+            (_, [gridding]) => {
+                Placement::Periodic(engine.frames(gridding.periodic_frames()), gridding.clone())
+            }
             _ => Placement::None,
         };
         Ok(Self {
@@ -297,7 +302,7 @@ impl<E: Engine> Pipeline<E> {
             engine.sort(&tables.tilings[index], &clouds[index], sets, frames, weights).map(Some)
         };
         match (&tables.placement, job) {
-            (Placement::Periodic(frames), _) => pipeline.sources = sort(0, frames, None)?,
+            (Placement::Periodic(frames, _), _) => pipeline.sources = sort(0, frames, None)?,
             (Placement::Type3(recipe), Job::Type3 { options }) => {
                 let [sources, targets] =
                     recipe.placements(&boxes[0], &boxes[1], sets, options.sign);

@@ -6,6 +6,8 @@
 
 mod build;
 mod shape;
+#[cfg(feature = "gpu")]
+mod slopes;
 
 use std::borrow::{Borrow, BorrowMut};
 use std::sync::Arc;
@@ -76,41 +78,72 @@ impl<E: Engine> Pipeline<E> {
 
     /// Transforms `vectors` vectors, of which each point set has an equal, consecutive share.
     pub fn run(&self, call: Call, vectors: usize, input: &E::Values, output: &mut E::Values) {
-        let engine = &self.engine;
+        let output_len = self.signature.len(call.sides()[1]);
+        if self.tables.is_none() {
+            return self.engine.clear(output, vectors * output_len);
+        }
+        self.run_until_last(call, vectors, input, |stage, first, slab, from| {
+            let to = At { values: &mut *output, start: first * output_len };
+            self.run_stage(stage, call.direction, slab, from, to);
+        });
+    }
+
+    /// Takes each slab through all stages but the last, then calls
+    /// `finish(last stage, first vector, slab, that stage's input)`.
+    fn run_until_last(
+        &self,
+        call: Call,
+        vectors: usize,
+        input: &E::Values,
+        mut finish: impl FnMut(&Stage<'_, E>, usize, Slab, At<&E::Values>),
+    ) {
+        let (engine, sets) = (&self.engine, self.signature.sets());
         let [input_len, output_len] = call.sides().map(|side| self.signature.len(side));
-        let Some(tables) = &self.tables else {
-            return engine.clear(output, vectors * output_len);
-        };
+        let Some(tables) = &self.tables else { return };
         let stages = self.stages(tables, call, output_len);
         let scratch = |(stage, len): &(Stage<'_, E>, usize)| match stage {
             Stage::Spread(points) => engine.spread_scratch(points).max(*len),
             _ => *len,
         };
         let widest = stages.iter().map(scratch).fold(input_len, usize::max);
-        let sets = self.signature.sets();
 
         for (first, slab) in slabs(sets, vectors / sets, engine.slab_len() / widest) {
             let mut previous: Option<E::Buffer> = None;
             for (index, (stage, len)) in stages.iter().enumerate() {
-                let mut next =
-                    (index + 1 < stages.len()).then(|| engine.allocate(slab.vectors() * len));
                 let from = match &previous {
                     Some(buffer) => At { values: buffer.borrow(), start: 0 },
                     None => At { values: input, start: first * input_len },
                 };
-                let to = match &mut next {
-                    Some(buffer) => At { values: buffer.borrow_mut(), start: 0 },
-                    None => At { values: &mut *output, start: first * output_len },
-                };
-                let direction = call.direction;
-                match stage {
-                    Stage::Spread(points) => engine.spread(points, slab, direction, from, to),
-                    Stage::Fft(fft) => engine.fft(fft, slab.vectors(), direction, from, to),
-                    Stage::Interpolate(points, slope) => {
-                        engine.interpolate(points, slab, direction, *slope, from, to)
-                    }
+                if index + 1 == stages.len() {
+                    finish(stage, first, slab, from);
+                } else {
+                    let mut next = engine.allocate(slab.vectors() * len);
+                    self.run_stage(
+                        stage,
+                        call.direction,
+                        slab,
+                        from,
+                        At { values: next.borrow_mut(), start: 0 },
+                    );
+                    previous = Some(next);
                 }
-                previous = next;
+            }
+        }
+    }
+
+    fn run_stage(
+        &self,
+        stage: &Stage<'_, E>,
+        direction: Direction,
+        slab: Slab,
+        from: At<&E::Values>,
+        to: At<&mut E::Values>,
+    ) {
+        match *stage {
+            Stage::Spread(points) => self.engine.spread(points, slab, direction, from, to),
+            Stage::Fft(fft) => self.engine.fft(fft, slab.vectors(), direction, from, to),
+            Stage::Interpolate(points, slope) => {
+                self.engine.interpolate(points, slab, direction, slope, from, to)
             }
         }
     }

@@ -7,6 +7,8 @@ mod fit;
 mod fourier;
 mod frame;
 mod prolate;
+#[cfg(feature = "gpu")]
+mod slopes;
 mod type3;
 mod window;
 
@@ -14,6 +16,8 @@ pub(crate) use fourier::{FftStep, Side};
 #[cfg(feature = "gpu")]
 pub(crate) use fourier::{rough_part, smooth_length};
 pub(crate) use frame::{Frame, angle};
+#[cfg(feature = "gpu")]
+pub(crate) use slopes::Slopes;
 pub(crate) use type3::{Boxes, Type3Recipe, Weights};
 pub(crate) use window::Window;
 
@@ -57,6 +61,8 @@ impl Arithmetic {
 pub(crate) struct Gridding {
     pub grid: Vec<usize>,
     pub window: &'static Window,
+    #[cfg(feature = "gpu")]
+    tolerance: f64,
     /// The rms error that each spread term may have, over the rms of the values.
     #[cfg_attr(not(feature = "gpu"), expect(dead_code, reason = "only GPUs sum in fixed point"))]
     pub term_allowance: f64,
@@ -115,7 +121,14 @@ impl Gridding {
         gains: [f64; 2],
     ) -> Self {
         let left = (tolerance * tolerance - spent * spent).sqrt();
-        Self { grid, window, term_allowance: left / gains[0], cell_allowance: left / gains[1] }
+        Self {
+            grid,
+            window,
+            #[cfg(feature = "gpu")]
+            tolerance,
+            term_allowance: left / gains[0],
+            cell_allowance: left / gains[1],
+        }
     }
 
     /// How many cells the grid has, if that is within the limit.

@@ -167,6 +167,51 @@ fn in_one_and_three_dimensions_and_on_tiny_grids() {
     }
 }
 
+/// At these tolerances a GPU reads every axis's slope from one grid.
+#[test]
+fn at_loose_tolerances_on_larger_grids() {
+    for (shape, tolerance) in [
+        (&[45, 28][..], 1e-2),
+        (&[45, 28], 1e-4),
+        (&[1, 30], 1e-3),
+        (&[13, 10, 17], 1e-3),
+        (&[3, 4, 2], 1e-2),
+    ] {
+        for mut problem in Problem::gridded(shape, 2 * 150) {
+            problem.points.sets = 2;
+            check(&problem.batched(2, 3).within(tolerance), [true; 3], &device().autodiff());
+        }
+    }
+}
+
+/// The slopes are tiny beside the values here, which a derivative of the window would not survive.
+#[test]
+fn of_a_field_with_low_modes_only() {
+    for tolerance in [1e-3, 1e-5] {
+        let mut problem =
+            Problem::random(Kind::Type2, DType::F32, &[120, 100], 40).within(tolerance);
+        for (mode, value) in problem.values.iter_mut().enumerate() {
+            *value *= f64::from((mode / 100).abs_diff(60) + (mode % 100).abs_diff(50) <= 1);
+        }
+        check(&problem, [false, true, false], &device().autodiff());
+    }
+}
+
+#[test]
+fn summed_over_several_slabs() {
+    let base = Problem::random(Kind::Type1, DType::F32, &[600, 500], 3).within(1e-3);
+    let vectors = 24;
+    let (values, points, _) = base.tensors();
+    let points = points.autodiff().require_grad();
+    let modes: Tensor<5> = Plan::new(points.clone(), &base.shape, base.options())
+        .unwrap()
+        .type1(values.expand([1, vectors, 3, 2]))
+        .unwrap();
+    let cotangent = complex_tensor::<5>(&cotangent(&base), &[1, 1, 600, 500], DType::F32);
+    let gradient = points.grad(&(modes * cotangent).sum().backward()).unwrap() / vectors as f64;
+    assert_within(&reals(gradient), &by_the_direct_sum(&base)[1], 1e-3, base);
+}
+
 #[test]
 fn with_one_mode_the_points_have_no_gradient() {
     for problem in Problem::gridded(&[1], 10) {

@@ -82,7 +82,7 @@ fn a_thousand_steps_with_new_points_leak_and_compile_nothing() {
             #[cfg(feature = "gpu")]
             let kernels: std::collections::BTreeSet<_> = launched.finish().into_iter().collect();
             #[cfg(not(feature = "gpu"))]
-            let kernels = ();
+            let kernels = Vec::<u128>::new();
             (HOST_BYTES.load(Relaxed), on_device, kernels)
         };
         let (warm, later) = (run(0..300), run(300..1000));

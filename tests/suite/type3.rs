@@ -53,7 +53,9 @@ fn sets_with_no_extent() {
 #[test]
 fn sets_in_the_corners_of_their_boxes() {
     let corners = |size: f64| {
-        (0..24).map(|index| if index / 3 >> (index % 3) & 1 == 1 { size } else { -size }).collect()
+        (0..24)
+            .map(|index| if (index / 3) >> (index % 3) & 1 == 1 { size } else { -size })
+            .collect()
     };
     for tolerance in [1e-3, 1e-5] {
         between(DType::F32, 3, corners(3.0), corners(12.25)).within(tolerance).check();

@@ -91,7 +91,7 @@ fn locate<F: Real>(
         finite = finite && is_finite::<F>(coordinate);
         let turns = Turns::of::<F>(coordinate, frames, block.frame + axis);
         let (cell, fraction) = turns.in_cells(cells as u32);
-        bin = bin * ((cells + tile - 1) / tile) + cell as usize / tile;
+        bin = bin * cells.div_ceil(tile) + cell as usize / tile;
         record[1 + axis] = (cell % tile as u32) << (32 - bits) | fraction.high >> bits;
         if comptime![spec.packing.precision.words() == 2] {
             record[1 + dims + axis] = fraction.high << (32 - bits) | fraction.low >> bits;

@@ -8,7 +8,7 @@ use super::{Packing, Record, item, scramble};
 use crate::launch::{UNITS, scalars};
 
 /// Complex cells that are this far apart share their banks.
-const CLASSES: usize = 16;
+pub(crate) const CLASSES: usize = 16;
 /// The most that an item's boundary moves off an even split.
 pub(super) const JITTER: usize = 32;
 
@@ -167,7 +167,7 @@ fn deal_by_class(
     sync_cube();
 
     let classes = CLASSES as u32;
-    let rows = (len as u32 + classes - 1) / classes;
+    let rows = (len as u32).div_ceil(classes);
     // An even number, as two rows make a plane and its slower row sets its pace.
     let clean = min(fewest, max(2 * rows, most) - most) / 2 * 2;
     let mixed = max(rows - clean, 1);

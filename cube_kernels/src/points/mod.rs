@@ -13,6 +13,7 @@ mod weights;
 
 use cubecl::prelude::*;
 
+pub(crate) use deal::CLASSES;
 pub use extents::extents;
 pub(crate) use scan::Starts;
 pub use turns::{Frame, Frames};

@@ -51,7 +51,7 @@ fn needs(counts: &[u32], set: usize, bin: usize, sizes: Scanned) -> Starts {
     }
     let (count, item_points) = (counts[set * sizes.bins + at], sizes.item_points);
     let mut needs = Starts::new(count);
-    needs.insert(1usize, (count + item_points as u32 - 1) / item_points as u32);
+    needs.insert(1usize, count.div_ceil(item_points as u32));
     needs
 }
 

@@ -100,7 +100,8 @@ fn read<F: Real>(
         for part in 0..comptime![2 * vectors] {
             sums[part] = F::new(0.0f32);
         }
-        let operations = comptime![vectors * job.tiling.precision.words()];
+        // Loads are all hoisted, so what limits unrolling here is the registers that they fill.
+        let operations = comptime![2 * vectors * job.tiling.precision.words().pow(2)];
         let (planes, rows) = comptime![(job.unrolls(0, operations), job.unrolls(1, operations))];
         #[unroll(planes)]
         for outer in 0..work.reach(planes, comptime![job.tiling.reach(0)]) {

@@ -54,7 +54,7 @@ impl Cover {
         } else {
             (cell, cells)
         };
-        let tiles = (cells + tile - 1) / tile;
+        let tiles = cells.div_ceil(tile);
         let first_direct = (max(cell, spill) - spill) / tile;
         let first_wrapped = (cell + cells - spill) / tile;
         let direct = cell / tile + 1 - first_direct;

@@ -3,6 +3,7 @@
 mod interpolate;
 mod merge;
 mod scale;
+mod slopes;
 mod spread;
 mod sums;
 mod tiling;
@@ -11,6 +12,7 @@ mod work;
 use cubecl::features::Plane;
 use cubecl::prelude::*;
 
+pub use slopes::Slopes;
 pub use tiling::Tiling;
 
 use crate::launch::{UNITS, launch};
@@ -181,6 +183,8 @@ impl<L: Launcher> SortedPoints<L> {
             weights: self.weights.as_ref().map(|_| conjugate),
             slope,
             cuda: self.launcher.is_cuda(),
+            hardware: self.launcher.is_cuda()
+                || self.launcher.properties().identity.physical.is_some(),
             planes: self.launcher.properties().features.plane.contains(Plane::Ops),
         };
         (batch, job, [values_buffer, grid_buffer])

@@ -61,6 +61,7 @@ impl Sums {
     }
 
     /// Adds `a * b` to the real at `base + offset` of `vector`.
+    #[allow(clippy::needless_range_loop, reason = "kernels unroll ranges only")]
     pub fn add<F: Real>(
         &self,
         #[comptime] vector: usize,

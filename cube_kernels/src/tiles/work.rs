@@ -8,8 +8,8 @@ use crate::launch::scalars;
 use crate::points::{INDEX_MASK, POISONED, item};
 use crate::real::{Real, constant, poison, polynomial};
 
-/// Loops over a window are unrolled up to this many operations on shared memory: under CUDA, and
-/// for the shader compilers, some of which take minutes over more.
+/// Loops over a window are unrolled up to this many operations on shared memory: on real GPUs, and
+/// for software drivers, whose compilers take minutes over more.
 const UNROLLED: [usize; 2] = [900, 100];
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -21,6 +21,8 @@ pub(super) struct Job {
     /// The axis along which the window is replaced by its derivative.
     pub slope: Option<usize>,
     pub cuda: bool,
+    /// Whether the device is a real GPU.
+    pub hardware: bool,
     pub planes: bool,
 }
 
@@ -29,7 +31,7 @@ impl Job {
     pub fn unrolls(&self, axis: usize, operations_per_cell: usize) -> bool {
         let cells: usize = (axis..3).map(|inside| self.tiling.reach(inside)).product();
         self.tiling.reach(axis) == 1
-            || cells * operations_per_cell <= UNROLLED[usize::from(!self.cuda)]
+            || cells * operations_per_cell <= UNROLLED[usize::from(!self.hardware)]
     }
 }
 
@@ -84,7 +86,7 @@ impl Share {
             items[set_start * item::WORDS + item::IN_SET] as usize,
             0usize,
         );
-        let each = (used + batch.shares - 1) / batch.shares;
+        let each = used.div_ceil(batch.shares);
         Share {
             first_item: set_start + share * each,
             end_item: set_start + min((share + 1) * each, used),
@@ -191,13 +193,13 @@ impl Work {
 
     /// The bound of the loop along an axis of the window.
     pub fn reach(&self, #[comptime] unrolled: bool, #[comptime] reach: usize) -> usize {
-        if unrolled { reach.into() } else { self.batch.width }
+        if unrolled { reach.runtime() } else { self.batch.width }
     }
 
     /// The bound of a sweep's loop, hidden like [`Self::reach`] unless it is unrolled.
     pub fn steps(&self, #[comptime] unrolled: bool, #[comptime] sweep: Sweep) -> usize {
         let steps = comptime![sweep.steps()];
-        if unrolled { steps.into() } else { min(self.batch.width, 1) * steps }
+        if unrolled { steps.runtime() } else { min(self.batch.width, 1) * steps }
     }
 
     pub fn within_set(&self, slot: usize) -> u32 {
@@ -214,7 +216,7 @@ impl Work {
         self.batch.grid_start + (self.vector(vector) * cells + grid_cell) * self.batch.grid_spacing
     }
 
-    fn cells(&self, #[comptime] axis: usize) -> usize {
+    pub fn cells(&self, #[comptime] axis: usize) -> usize {
         pick(self.batch.cells0, self.batch.cells1, self.batch.cells2, axis)
     }
 
@@ -223,6 +225,11 @@ impl Work {
         let unwrapped = self.origin[axis] + cell;
         // On a grid smaller than the tile, cells that no window reaches would wrap twice.
         min(min(unwrapped, unwrapped - self.cells(axis)), self.cells(axis) - 1)
+    }
+
+    /// The same for a tile that starts one cell earlier.
+    pub fn wrapped_before(&self, cell: usize, #[comptime] axis: usize) -> usize {
+        (self.origin[axis] + cell + self.cells(axis) - 1) % self.cells(axis)
     }
 
     /// From a cell's place within a slice of the tile to its place within a slice of the grid.
@@ -238,13 +245,18 @@ impl Work {
         column
     }
 
-    pub fn grid_cell(&self, slice: usize, column: usize, #[comptime] dims: usize) -> usize {
-        let mut stride = 1usize;
+    /// The cells in one slice of the grid's first axis.
+    pub fn slice_cells(&self, #[comptime] dims: usize) -> usize {
+        let mut cells = 1usize;
         #[unroll]
         for axis in comptime![4 - dims]..3usize {
-            stride *= self.cells(axis);
+            cells *= self.cells(axis);
         }
-        self.wrapped(slice, comptime![3 - dims]) * stride + column
+        cells
+    }
+
+    pub fn grid_cell(&self, slice: usize, column: usize, #[comptime] dims: usize) -> usize {
+        self.wrapped(slice, comptime![3 - dims]) * self.slice_cells(dims) + column
     }
 }
 
@@ -288,7 +300,7 @@ impl<F: Real> Footprint<F> {
 }
 
 #[cube]
-fn taps<F: Real>(
+pub(super) fn taps<F: Real>(
     sorted: &[u32],
     slot: usize,
     total: usize,

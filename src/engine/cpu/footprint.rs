@@ -163,6 +163,7 @@ impl<'a, S: Simd, T: Real, const D: usize, const L: usize> Footprint<'a, S, T, D
 
     /// Evaluates the points' taps, and multiplies the inner ones by `factor(point)`.
     #[inline(always)]
+    #[expect(clippy::needless_range_loop, reason = "each index serves several arrays")]
     fn evaluate(&mut self, tags: &[Tag], offsets: &[T], factor: impl Fn(usize) -> Complex<T>) {
         let walk = self.walk;
         let (simd, zero) = (walk.simd, walk.splat(T::zero()));

@@ -95,7 +95,7 @@ fn parts_per_vector<T: Real>(points: &Points<T>, slab: Slab, each: usize) -> (us
 #[inline(always)]
 fn weighted<T: Real>(values: &mut [Complex<T>], weights: &[Complex<T>], direction: Direction) {
     for (value, &weight) in values.iter_mut().zip(weights) {
-        *value = *value * if direction == Direction::Adjoint { weight.conj() } else { weight };
+        *value *= if direction == Direction::Adjoint { weight.conj() } else { weight };
     }
 }
 
@@ -245,7 +245,7 @@ impl<T: Real> Engine for Cpu<T> {
                     for ((sum, weight), slope) in
                         sums.iter_mut().zip(&weights[start..]).zip(&slope[start..])
                     {
-                        *sum = *sum + weight.conj() * slope;
+                        *sum += weight.conj() * slope;
                     }
                 }
                 let factor = Complex::new(T::narrow(factor.re), T::narrow(factor.im));

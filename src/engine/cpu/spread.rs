@@ -63,7 +63,7 @@ impl<T: Real> Stretch<'_, T> {
 #[inline(always)]
 fn add<T: Real>(sums: &mut [Complex<T>], terms: &[Complex<T>]) {
     for (sum, &term) in cast_slice_mut::<_, T>(sums).iter_mut().zip(cast_slice::<_, T>(terms)) {
-        *sum = *sum + term;
+        *sum += term;
     }
 }
 

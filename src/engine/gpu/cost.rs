@@ -11,8 +11,8 @@ use crate::recipe::{FftStep, Gridding};
 const BYTES_PER_NANOSECOND: f64 = 2700.0;
 /// One access of 32 units to shared memory, with no bank conflict.
 const SHARED_NANOSECONDS: f64 = 5e-3;
-/// The values of this many points stay in the last-level cache while they are gathered.
-const CHUNK_POINTS: usize = 1_500_000;
+/// This many bytes of values stay in the last-level cache while they are gathered.
+const CHUNK_BYTES: usize = 16_000_000;
 /// The traffic that a value costs when it is gathered from outside that cache.
 const MISS_BYTES: usize = 90;
 /// From this many points on, and with windows of up to this many words, scattering the results of
@@ -90,8 +90,9 @@ pub(super) fn tiling(
         let visit = tiling.tiles(grid).iter().product::<usize>()
             * tiling.cells()
             * precision.complex_bytes();
-        if visit <= CHUNK_POINTS * MISS_BYTES {
-            tiling.chunk_points = CHUNK_POINTS;
+        let chunk = CHUNK_BYTES / precision.complex_bytes();
+        if visit <= chunk * MISS_BYTES {
+            tiling.chunk_points = chunk;
         }
         let cost = tiling_cost(&tiling, grid, load.count, shared);
         if 2 * tiling.shared_bytes() <= shared.min(SHARING_BYTES) {
@@ -115,10 +116,13 @@ fn tiling_cost(tiling: &Tiling, grid: [usize; 3], count: usize, shared: usize) -
     let words = (tiling.words + tiling.precision.words()) as f64;
     let accesses = count as f64 * tiling.width.pow(tiling.dims as u32) as f64 * words / 32.0;
     let resident = (shared / tiling.shared_bytes() * tiling.units) as f64;
-    let idling = (BUSY_UNITS / resident).max(1.0).powf(0.15);
+    let idling = (BUSY_UNITS / resident).max(1.0).powf(0.25);
 
     let cells = items * tiling.cells() as f64 + grid.iter().product::<usize>() as f64 / 2.0;
-    let traffic = cells * tiling.precision.complex_bytes() as f64 / BYTES_PER_NANOSECOND;
+    let bytes = tiling.precision.complex_bytes();
+    let missed =
+        if count.min(tiling.chunk_points) * bytes > CHUNK_BYTES { count * MISS_BYTES } else { 0 };
+    let traffic = (cells * bytes as f64 + missed as f64) / BYTES_PER_NANOSECOND;
     (accesses * tiling.layers as f64 * conflicts * SHARED_NANOSECONDS + traffic) * idling
 }
 

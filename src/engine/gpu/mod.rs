@@ -35,6 +35,30 @@ pub(crate) struct Points<L: Launcher> {
     scratch: usize,
 }
 
+impl<L: Launcher> Points<L> {
+    pub fn has_room_for_slopes(&self) -> bool {
+        self.sorted.has_room_for_slopes()
+    }
+
+    /// Like a stage of [`Engine`], whose buffers the caller sizes for the slab.
+    pub fn slopes(
+        &self,
+        slopes: &kernels::Slopes,
+        slab: Slab,
+        continues: bool,
+        grid: At<&Rows<L::Buffer>>,
+        values: At<&Rows<L::Buffer>>,
+        gradient: &mut Rows<L::Buffer>,
+    ) {
+        assert!(self.has_room_for_slopes());
+        let (grid, values) = (grid.values.span(grid.start), values.values.span(values.start));
+        // SAFETY: the caller sized the buffers, and the room was just checked.
+        unsafe {
+            self.sorted.slopes(slopes, slab.into(), continues, grid, values, &gradient.buffer)
+        };
+    }
+}
+
 /// Complex values or points on the device.
 pub(crate) struct Rows<B> {
     pub buffer: B,

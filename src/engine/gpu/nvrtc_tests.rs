@@ -123,6 +123,9 @@ fn exercise(engine: &Gpu<Offline>, job: &Job, clouds: &[&[usize]]) {
     let memory = || Rows { buffer: usize::MAX, stride: 2 };
     let pipeline =
         Pipeline::new(engine.clone(), job, &shapes, &vec![&memory(); clouds.len()], None).unwrap();
+    if pipeline.fuses_gradient() {
+        pipeline.point_gradient(16, &memory(), &memory(), &mut memory());
+    }
     let slope = matches!(job, Job::Grid { .. }).then_some(0);
     for call in [Direction::Forward.into(), Call { direction: Direction::Adjoint, slope }] {
         pipeline.run(call, 16, &memory(), &mut memory());
@@ -152,7 +155,7 @@ fn every_kernel_compiles_as_cuda() {
             (Correlation { shape: [1; 3], factors: vec![Complex64::I] }, || engine.allocate(1));
         engine.correlate(&product, &rows(), &[&rows()], &mut rows());
     }
-    let kernels = "bound deal_points fft gather interpolate_tile merge_tiles place rank scan spread_to_grid \
-        spread_to_tiles sum_crowded sum_products weigh zero";
+    let kernels = "bound deal_points fft gather interpolate_tile merge_tiles place rank read_slopes scan spread_to_grid \
+        spread_to_tiles sum_crowded sum_products sum_slopes weigh zero";
     assert_eq!(*launcher.names.lock().unwrap(), kernels.split(' ').map(String::from).collect());
 }
