@@ -31,6 +31,10 @@ pub mod burn;
 pub mod direct;
 pub mod slice;
 
+#[cfg(all(doctest, feature = "burn"))]
+#[doc = include_str!("../README.md")]
+struct Readme;
+
 mod engine;
 mod error;
 #[cfg(feature = "burn")]

@@ -61,8 +61,9 @@ impl Arithmetic {
 pub(crate) struct Gridding {
     pub grid: Vec<usize>,
     pub window: &'static Window,
+    /// For types 1 and 2, what a gradient that is read from this grid must meet.
     #[cfg(feature = "gpu")]
-    tolerance: f64,
+    slope_tolerance: Option<f64>,
     /// The rms error that each spread term may have, over the rms of the values.
     #[cfg_attr(not(feature = "gpu"), expect(dead_code, reason = "only GPUs sum in fixed point"))]
     pub term_allowance: f64,
@@ -93,7 +94,11 @@ impl Gridding {
             let cells = |&len: &usize| fine_length(len, oversampling, window);
             let gains =
                 [window.tap_noise, window.grid_noise].map(|gain| gain.typical.powi(dims as i32));
-            Some(Self::new(modes.iter().map(cells).collect(), window, [tolerance, spent], gains))
+            Some(Self {
+                #[cfg(feature = "gpu")]
+                slope_tolerance: Some(tolerance),
+                ..Self::new(modes.iter().map(cells).collect(), window, [tolerance, spent], gains)
+            })
         };
         (0..OVERSAMPLINGS.len()).filter_map(candidate).collect()
     }
@@ -125,7 +130,7 @@ impl Gridding {
             grid,
             window,
             #[cfg(feature = "gpu")]
-            tolerance,
+            slope_tolerance: None,
             term_allowance: left / gains[0],
             cell_allowance: left / gains[1],
         }

@@ -75,11 +75,12 @@ impl Slopes {
 
     /// The taps for `gridding`, if they save work and meet its tolerance.
     pub fn for_gridding(gridding: &Gridding, arithmetic: Arithmetic) -> Option<&'static Self> {
-        let Gridding { ref grid, window, tolerance, .. } = *gridding;
+        let Gridding { ref grid, window, slope_tolerance, .. } = *gridding;
+        let tolerance = slope_tolerance.filter(|_| grid.len() > 1)?;
         let slopes = window.slopes.get_or_init(|| Self::new(window));
         let others = window.error.typical * ((grid.len() - 1) as f64).sqrt();
         // The lowest mode has the least slope for its size, and so loses the most to rounding.
         let rounding = arithmetic.rounding * longest(grid) / TAU;
-        (grid.len() > 1 && slopes.error.hypot(others).max(rounding) <= tolerance).then_some(slopes)
+        (slopes.error.hypot(others).max(rounding) <= tolerance).then_some(slopes)
     }
 }

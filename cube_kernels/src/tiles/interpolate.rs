@@ -3,7 +3,7 @@
 use cubecl::prelude::*;
 
 use super::Tiling;
-use super::work::{Batch, Footprint, Job, Share, Sweep, Work, weighted};
+use super::work::{Batch, Footprint, Job, Share, Sweep, Work, small, weighted};
 use crate::complex::{Cx, Pair};
 use crate::real::Real;
 
@@ -113,7 +113,11 @@ fn read<F: Real>(
                     let row_tap = outer_tap * footprint.middle[middle];
                     #[unroll]
                     for vector in 0..vectors {
-                        let row = base + middle * comptime![padded[2]] + comptime![vector * cells];
+                        let row = (if rows {
+                            small(base) + middle * comptime![padded[2]]
+                        } else {
+                            small(base + middle * comptime![padded[2]])
+                        }) + comptime![vector * cells];
                         let first = Cx::<F>::load(tile[row]).scaled(footprint.inner[0]);
                         let mut re = first.re;
                         let mut im = first.im;

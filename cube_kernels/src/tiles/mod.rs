@@ -183,8 +183,7 @@ impl<L: Launcher> SortedPoints<L> {
             weights: self.weights.as_ref().map(|_| conjugate),
             slope,
             cuda: self.launcher.is_cuda(),
-            hardware: self.launcher.is_cuda()
-                || self.launcher.properties().identity.physical.is_some(),
+
             planes: self.launcher.properties().features.plane.contains(Plane::Ops),
         };
         (batch, job, [values_buffer, grid_buffer])

@@ -6,7 +6,7 @@
 
 use cubecl::prelude::*;
 
-use super::work::{Batch, Job, Share, Work, taps, weighted};
+use super::work::{Batch, Job, Share, Work, small, taps, weighted};
 use super::{Slab, Tiling};
 use crate::complex::{Cx, Pair};
 use crate::launch::{UNITS, launch, scalars};
@@ -232,8 +232,9 @@ fn at_point<F: Real>(
     }
     let margin = comptime![tiling.dims - 2];
     for plane in 0..work.reach(comptime![margin == 0], 1usize) + 2 * margin {
-        let start =
-            (first0 + plane) * comptime![strides[0]] + first1 * comptime![strides[1]] + first2;
+        let start = small(
+            (first0 + plane) * comptime![strides[0]] + first1 * comptime![strides[1]] + first2,
+        );
         let mut value = F::new(0.0f32);
         let mut by_middle = F::new(0.0f32);
         let mut by_inner = F::new(0.0f32);
@@ -243,6 +244,7 @@ fn at_point<F: Real>(
             #[unroll]
             for vector in 0..tiling.vectors {
                 let mut along = F::new(0.0f32);
+                let mut slope = F::new(0.0f32);
                 #[unroll]
                 for column in
                     comptime![usize::from(!inside)]..comptime![width - usize::from(!inside)]
@@ -255,16 +257,13 @@ fn at_point<F: Real>(
                         along = fma(product, inner[comptime![column - 1]], along);
                     }
                     if inside {
-                        by_inner = fma(
-                            product,
-                            inner_slopes[column] * middle[comptime![row - 1]],
-                            by_inner,
-                        );
+                        slope = fma(product, inner_slopes[column], slope);
                     }
                 }
                 by_middle = fma(along, middle_slopes[row], by_middle);
                 if inside {
                     value = fma(along, middle[comptime![row - 1]], value);
+                    by_inner = fma(slope, middle[comptime![row - 1]], by_inner);
                 }
             }
         }

@@ -28,8 +28,8 @@ pub(super) fn spread_to_grid<F: Real>(
             Tile::<F>::spread(&work, sorted, weights, values, batch.total, comptime![job.clone()]);
         for lane in range_stepped(UNIT_POS as usize, comptime![sweep.lanes()], job.tiling.units) {
             let column = work.column(lane % sweep.slice / 2, comptime![job.tiling.clone()]);
-            #[unroll(job.hardware)]
-            for step in 0..work.steps(job.hardware, sweep) {
+            #[unroll(job.cuda)]
+            for step in 0..work.steps(job.cuda, sweep) {
                 let slice = lane / sweep.slice + step * sweep.slices_per_step;
                 if slice < sweep.slices {
                     let cell = work.grid_cell(slice, column, job.tiling.dims);

@@ -8,8 +8,8 @@ use crate::launch::scalars;
 use crate::points::{INDEX_MASK, POISONED, item};
 use crate::real::{Real, constant, poison, polynomial};
 
-/// Loops over a window are unrolled up to this many operations on shared memory: on real GPUs, and
-/// for software drivers, whose compilers take minutes over more.
+/// Loops over a window are unrolled up to this many operations on shared memory: under CUDA, and
+/// for shader compilers, which gain nothing from more and can take minutes over it.
 const UNROLLED: [usize; 2] = [900, 100];
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -21,8 +21,6 @@ pub(super) struct Job {
     /// The axis along which the window is replaced by its derivative.
     pub slope: Option<usize>,
     pub cuda: bool,
-    /// Whether the device is a real GPU.
-    pub hardware: bool,
     pub planes: bool,
 }
 
@@ -31,7 +29,7 @@ impl Job {
     pub fn unrolls(&self, axis: usize, operations_per_cell: usize) -> bool {
         let cells: usize = (axis..3).map(|inside| self.tiling.reach(inside)).product();
         self.tiling.reach(axis) == 1
-            || cells * operations_per_cell <= UNROLLED[usize::from(!self.hardware)]
+            || cells * operations_per_cell <= UNROLLED[usize::from(!self.cuda)]
     }
 }
 
@@ -258,6 +256,13 @@ impl Work {
     pub fn grid_cell(&self, slice: usize, column: usize, #[comptime] dims: usize) -> usize {
         self.wrapped(slice, comptime![3 - dims]) * self.slice_cells(dims) + column
     }
+}
+
+/// An index into shared memory, in a form that shows the compiler it is small. Constant offsets from
+/// it then cost no instructions.
+#[cube]
+pub(super) fn small(index: usize) -> usize {
+    index & 0xffff
 }
 
 /// `value` times its point's weight, or NaN if the point is not finite.

@@ -10,7 +10,7 @@ use crate::recipe::{FftStep, Gridding};
 
 const BYTES_PER_NANOSECOND: f64 = 2700.0;
 /// One access of 32 units to shared memory, with no bank conflict.
-const SHARED_NANOSECONDS: f64 = 5e-3;
+const SHARED_NANOSECONDS: f64 = 5.6e-3;
 /// This many bytes of values stay in the last-level cache while they are gathered.
 const CHUNK_BYTES: usize = 16_000_000;
 /// The traffic that a value costs when it is gathered from outside that cache.
@@ -21,6 +21,8 @@ const GATHERED_POINTS: usize = 1 << 20;
 const GATHERED_WORDS: usize = 49;
 /// With this many units resident on a processor, latency is hidden.
 const BUSY_UNITS: f64 = 1024.0;
+/// Between grids that are this close, the one whose gradient by points takes a single FFT wins.
+pub(super) const UNFUSED_GRADIENT_PENALTY: f64 = 1.1;
 /// Vectors share a cube while its tiles stay within this.
 const SHARING_BYTES: usize = 48 << 10;
 

@@ -10,7 +10,7 @@ use kernels::{Coordinates, Correction, Frames, Launcher, Precision, SortedPoints
 
 use super::{At, Cloud, Correlation, Direction, Engine, Load, Slab};
 use crate::error::bounded;
-use crate::recipe::{Arithmetic, FftStep, Frame, Gridding, Weights};
+use crate::recipe::{Arithmetic, FftStep, Frame, Gridding, Slopes, Weights};
 use crate::{Error, Result};
 
 /// The most bytes in a buffer between stages, unless one vector needs more.
@@ -120,6 +120,8 @@ impl<L: Launcher> Engine for Gpu<L> {
 
     fn tiling(&self, gridding: &Gridding, load: Load) -> Option<(Tiling, f64)> {
         let (kernels, cost) = cost::tiling(&self.launcher, self.precision, gridding, load)?;
+        let fuses = Slopes::for_gridding(gridding, self.arithmetic()).is_some();
+        let cost = if fuses { cost } else { cost * cost::UNFUSED_GRADIENT_PENALTY };
         Some((Tiling { kernels, grid: cost::padded_grid(gridding) }, cost))
     }
 

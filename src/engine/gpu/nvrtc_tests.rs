@@ -144,7 +144,7 @@ fn every_kernel_compiles_as_cuda() {
             exercise(&engine, &Job::Modes { shape, options }, &[&points]);
         }
         let exacting = Options::new().tolerance(tolerances[1]).deterministic(true);
-        exercise(&engine, &Job::Grid { shape: vec![64, 64], options: exacting }, &[&[1000, 2]]);
+        exercise(&engine, &Job::Grid { shape: vec![64, 64], options: exacting }, &[&[100_000, 2]]);
         exercise(&engine, &Job::Type3 { options }, &[&[1000, 2], &[500, 2]]);
         exercise(
             &engine,
