@@ -52,6 +52,11 @@ impl<F: Float> Cx<F> {
         )
     }
 
+    /// The real part of the product with the conjugate.
+    pub fn dot(&self, other: Pair<F>) -> F {
+        fma(self.re, other.extract(0usize), self.im * other.extract(1usize))
+    }
+
     pub fn scaled(&self, factor: F) -> Cx<F> {
         Cx::<F>::new(self.re * factor, self.im * factor)
     }

@@ -305,13 +305,16 @@ impl Job<'_> {
             let execute_ms = median_ms(&self.device, || apply(&planned, values.clone()))?;
             let points_ms = median_ms(&self.device, || plan(clouds.clone(), Some(&planned)))?;
             let mut times = serde_json::json!({ "execute_ms": execute_ms, "points_ms": points_ms });
-            if self.arrays.contains_key("cotangent") {
+            if let Some(cotangent) = self.arrays.get("cotangent") {
                 let tracked = plan(clouds.into_iter().map(leaf).collect(), Some(&planned))?;
-                let both = || Ok(apply(&tracked, leaf(values.clone()))?.backward());
-                // Burn fills in the upstream gradient, which is no part of our pass.
-                let seed_ms = median_ms(&self.device, || Ok(leaf(output.clone()).backward()))?;
-                times["backward_ms"] =
-                    (median_ms(&self.device, both)? - execute_ms - seed_ms).into();
+                let cotangent: Tensor<O> = reshape(cotangent.flat.clone(), &output.dims());
+                let through = |output: Tensor<O>| Ok((output * cotangent.clone()).backward());
+                let whole =
+                    median_ms(&self.device, || through(apply(&tracked, leaf(values.clone()))?))?;
+                // The same, with only our backward pass left out.
+                let rest =
+                    median_ms(&self.device, || through(leaf(apply(&planned, values.clone())?)))?;
+                times["backward_ms"] = (whole - rest).into();
             }
             println!("{times}");
         }

@@ -160,7 +160,7 @@ fn train(
         progress.inc(1);
         if step.is_multiple_of(steps.div_ceil(10)) || step == steps {
             let loss = loss.into_scalar::<f32>();
-            ensure!(loss.is_finite(), "training diverged by step {step}; lower --learning-rate");
+            ensure!(loss < 10.0, "training diverged by step {step}; lower --learning-rate");
             progress.suspend(|| println!("step {step}/{steps}: mean absolute error {loss:.5}"));
         }
     }

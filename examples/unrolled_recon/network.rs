@@ -68,7 +68,9 @@ impl Network {
             for convolution in &convolutions[1..] {
                 features = convolution.forward(relu(features));
             }
-            image = image + features.unsqueeze_dim::<5>(4).swap_dims(1, 4);
+            // Wider layers add up more terms, so without this one learning rate would not suit them all.
+            let scale = 4.0 / convolutions[0].weight.dims()[0] as f32;
+            image = image + features.unsqueeze_dim::<5>(4).swap_dims(1, 4) * scale;
         }
         Ok(image)
     }

@@ -235,47 +235,50 @@ fn at_point<F: Real>(
         let start = small(
             (first0 + plane) * comptime![strides[0]] + first1 * comptime![strides[1]] + first2,
         );
-        let mut value = F::new(0.0f32);
-        let mut by_middle = F::new(0.0f32);
-        let mut by_inner = F::new(0.0f32);
+        let tap = plane - margin;
+        let reach = comptime![tiling.reach(0)];
+        let outer_tap = select(tap < reach, outer[min(tap, reach - 1)], F::new(0.0f32));
         #[unroll]
-        for row in 0..width {
-            let inside = comptime![row > 0 && row + 1 < width];
+        for vector in 0..tiling.vectors {
+            let zero = Pair::<F>::new(F::new(0.0f32));
+            let mut value = zero;
+            let mut by_middle = zero;
+            let mut by_inner = zero;
             #[unroll]
-            for vector in 0..tiling.vectors {
-                let mut along = F::new(0.0f32);
-                let mut slope = F::new(0.0f32);
+            for row in 0..width {
+                let first = start + comptime![vector * len + row * strides[1]];
+                let inside = comptime![row > 0 && row + 1 < width];
+                let mut along = zero;
+                let mut slope = zero;
                 #[unroll]
                 for column in
                     comptime![usize::from(!inside)]..comptime![width - usize::from(!inside)]
                 {
-                    let cell = Cx::<F>::load(
-                        tile[start + comptime![vector * len + row * strides[1] + column]],
-                    );
-                    let product = fma(cell.re, weights[vector].re, cell.im * weights[vector].im);
+                    let cell = tile[first + column];
                     if comptime![column > 0 && column + 1 < width] {
-                        along = fma(product, inner[comptime![column - 1]], along);
+                        along += cell * Pair::<F>::new(inner[comptime![column - 1]]);
                     }
                     if inside {
-                        slope = fma(product, inner_slopes[column], slope);
+                        slope += cell * Pair::<F>::new(inner_slopes[column]);
                     }
                 }
-                by_middle = fma(along, middle_slopes[row], by_middle);
+                by_middle += along * Pair::<F>::new(middle_slopes[row]);
                 if inside {
-                    value = fma(along, middle[comptime![row - 1]], value);
-                    by_inner = fma(slope, middle[comptime![row - 1]], by_inner);
+                    let tap = Pair::<F>::new(middle[comptime![row - 1]]);
+                    value += along * tap;
+                    by_inner += slope * tap;
                 }
             }
+            // The weights come last, so that their loads have had time to arrive.
+            sums[0] = fma(weights[vector].dot(value), outer_slopes[plane], sums[0]);
+            sums[1] = fma(weights[vector].dot(by_middle), outer_tap, sums[1]);
+            sums[2] = fma(weights[vector].dot(by_inner), outer_tap, sums[2]);
         }
-        let tap = plane - margin;
-        let reach = comptime![tiling.reach(0)];
-        let outer_tap = select(tap < reach, outer[min(tap, reach - 1)], F::new(0.0f32));
-        sums[0] = fma(value, outer_slopes[plane], sums[0]);
-        sums[1] = fma(by_middle, outer_tap, sums[1]);
-        sums[2] = fma(by_inner, outer_tap, sums[2]);
     }
     sums
 }
+
+const LOADS: usize = 8;
 
 scalars!(Summed { total, count, groups, first_set, continues });
 
@@ -295,13 +298,26 @@ fn sum_slopes<F: Float>(
     let (set, slot) = (at / sizes.count, at % sizes.count);
     let set_start = (sizes.first_set + set) * sizes.count;
     let point = set_start + (sorted[set_start + slot] & INDEX_MASK) as usize;
+    let mut sums = Array::<F>::new(dims);
     #[unroll]
     for axis in 0..dims {
-        let mut sum = F::new(0.0f32);
-        for group in set * sizes.groups..(set + 1) * sizes.groups {
-            sum += partial[(group * dims + axis) * sizes.count + slot];
+        sums[axis] = F::new(0.0f32);
+    }
+    // Several loads at once, as there may be few points and many groups.
+    for first in range_stepped(0usize, sizes.groups, LOADS) {
+        #[unroll]
+        for load in 0..LOADS {
+            let group = set * sizes.groups + min(first + load, sizes.groups - 1);
+            #[unroll]
+            for axis in 0..dims {
+                let term = partial[(group * dims + axis) * sizes.count + slot];
+                sums[axis] += select(first + load < sizes.groups, term, F::new(0.0f32));
+            }
         }
-        sum *= constant::<F>(comptime![factors.get(axis)]);
+    }
+    #[unroll]
+    for axis in 0..dims {
+        let mut sum = sums[axis] * constant::<F>(comptime![factors.get(axis)]);
         if sizes.continues != 0 {
             sum += gradient[point * dims + axis];
         }

@@ -227,7 +227,10 @@ impl Work {
 
     /// The same for a tile that starts one cell earlier.
     pub fn wrapped_before(&self, cell: usize, #[comptime] axis: usize) -> usize {
-        (self.origin[axis] + cell + self.cells(axis) - 1) % self.cells(axis)
+        let (after, cells) = (self.origin[axis] + cell, self.cells(axis));
+        let once = select(after == 0, cells, after) - 1;
+        let twice = min(once, once - cells);
+        min(min(twice, twice - cells), cells - 1)
     }
 
     /// From a cell's place within a slice of the tile to its place within a slice of the grid.
