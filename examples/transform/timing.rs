@@ -12,9 +12,10 @@ pub fn median_ms<T>(device: &Device, mut work: impl FnMut() -> Result<T>) -> Res
     let mut burst = |calls: usize| -> Result<f64> {
         device.sync()?;
         let start = Instant::now();
-        // Burn runs a custom op whether or not its result is used.
+        // Each result outlives the next call, or Burn's fusion could drop the work that makes it.
+        let mut held = None;
         for _ in 0..calls {
-            std::hint::black_box(work()?);
+            held.replace(std::hint::black_box(work()?));
         }
         device.sync()?;
         Ok(start.elapsed().as_secs_f64() * 1e3 / calls as f64)

@@ -149,8 +149,7 @@ fn train(
             |_| images::reoriented(images.choose(random).expect("there are images"), size, random);
         let truth = stack(&(0..arguments.batch).map(draw).collect::<Vec<_>>(), size, device);
         let kspace = scanner.measure(truth.clone(), arguments.noise)?.autodiff();
-        let target =
-            Tensor::stack::<4>(vec![truth.clone(), truth.zeros_like()], 3).unsqueeze_dim(1);
+        let target = Tensor::stack::<4>(vec![truth.clone(), truth.zeros_like()], 3);
         let loss = (network.forward(scanner, kspace)? - target).abs().mean();
 
         // A short warm-up, then a straight line down to zero.
@@ -172,8 +171,8 @@ fn stack(images: &[Image], size: usize, device: &Device) -> Tensor<3> {
     Tensor::from_data(TensorData::new(images.concat(), [images.len(), size, size]), device)
 }
 
-fn magnitude(images: Tensor<5>) -> Tensor<3> {
-    images.powi_scalar(2).sum_dim(4).sqrt().squeeze_dims(&[1, 4])
+fn magnitude(images: Tensor<4>) -> Tensor<3> {
+    images.powi_scalar(2).sum_dim(3).sqrt().squeeze_dim(3)
 }
 
 /// The mean over images, in dB, with each true image's brightest pixel as the peak.

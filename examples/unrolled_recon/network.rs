@@ -57,20 +57,19 @@ impl Network {
         Self { cascades: (0..cascades).map(cascade).collect() }
     }
 
-    /// Complex images, `[batch, 1, size, size, 2]`.
-    pub fn forward(&self, scanner: &Scanner, kspace: Tensor<4>) -> Result<Tensor<5>> {
+    /// Complex images, `[batch, size, size, 2]`.
+    pub fn forward(&self, scanner: &Scanner, kspace: Tensor<4>) -> Result<Tensor<4>> {
         let mut image = scanner.adjoint(kspace.clone())?;
         for Cascade { step, convolutions } in &self.cascades {
             image = image.clone()
                 - scanner.misfit_gradient(image, kspace.clone())? * step.val().unsqueeze();
-            let mut features =
-                convolutions[0].forward(image.clone().swap_dims(1, 4).squeeze_dim(4));
+            let mut features = convolutions[0].forward(image.clone().permute([0, 3, 1, 2]));
             for convolution in &convolutions[1..] {
                 features = convolution.forward(relu(features));
             }
             // Wider layers add up more terms, so without this one learning rate would not suit them all.
             let scale = 4.0 / convolutions[0].weight.dims()[0] as f32;
-            image = image + features.unsqueeze_dim::<5>(4).swap_dims(1, 4) * scale;
+            image = image + features.permute([0, 2, 3, 1]) * scale;
         }
         Ok(image)
     }

@@ -9,7 +9,7 @@ use cube_nufft::{Complex, Options};
 
 const GOLDEN_ANGLE: f32 = PI * 0.618_034;
 
-/// Images are `[batch, 1, size, size, 2]`, and k-space is `[batch, coils, samples, 2]`.
+/// Images are `[batch, size, size, 2]`, and k-space is `[batch, coils, samples, 2]`.
 pub struct Scanner {
     plan: Plan,
     /// `[1, coils, size, size, 2]`, with unit sum of squares at each pixel.
@@ -58,19 +58,20 @@ impl Scanner {
     }
 
     /// The density-weighted adjoint.
-    pub fn adjoint(&self, kspace: Tensor<4>) -> Result<Tensor<5>> {
+    pub fn adjoint(&self, kspace: Tensor<4>) -> Result<Tensor<4>> {
         self.combine(kspace * self.areas.clone())
     }
 
     /// The gradient of the weighted misfit `‖A image - kspace‖² / 2`.
-    pub fn misfit_gradient(&self, image: Tensor<5>, kspace: Tensor<4>) -> Result<Tensor<5>> {
-        let predicted: Tensor<4> = self.plan.type2(multiply(self.maps.clone(), image, 1.0))?;
+    pub fn misfit_gradient(&self, image: Tensor<4>, kspace: Tensor<4>) -> Result<Tensor<4>> {
+        let predicted: Tensor<4> =
+            self.plan.type2(multiply(self.maps.clone(), image.unsqueeze_dim(1), 1.0))?;
         // Where spokes are further apart than a cell, full weights would make steps overshoot.
         self.combine((predicted - kspace) * self.areas.clone().clamp_max(0.5))
     }
 
-    fn combine(&self, kspace: Tensor<4>) -> Result<Tensor<5>> {
-        Ok(multiply(self.maps.clone(), self.plan.type1(kspace)?, -1.0).sum_dim(1))
+    fn combine(&self, kspace: Tensor<4>) -> Result<Tensor<4>> {
+        Ok(multiply(self.maps.clone(), self.plan.type1(kspace)?, -1.0).sum_dim(1).squeeze_dim(1))
     }
 }
 

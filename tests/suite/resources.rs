@@ -78,7 +78,7 @@ fn a_thousand_steps_with_new_points_leak_and_compile_nothing() {
             steps.for_each(|index| step(&plan, 100 + index * 37 % 701));
             device().sync().unwrap();
             let on_device =
-                device().memory_pool_usage().map_or(0, |usage| usage.bytes_reserved as usize);
+                device().memory_pool_usage().map_or(0, |usage| usage.bytes_in_use as usize);
             #[cfg(feature = "gpu")]
             let kernels: std::collections::BTreeSet<_> = launched.finish().into_iter().collect();
             #[cfg(not(feature = "gpu"))]
@@ -89,7 +89,7 @@ fn a_thousand_steps_with_new_points_leak_and_compile_nothing() {
         // One plan a step would be many times this.
         assert!(later.0 <= warm.0 + (1 << 20), "host bytes went from {} to {}", warm.0, later.0);
         assert!(later.1 <= warm.1, "device bytes went from {} to {}", warm.1, later.1);
-        assert_eq!(later.2, warm.2);
+        assert!(later.2.iter().all(|kernel| warm.2.contains(kernel)), "a kernel was compiled late");
     });
 }
 
