@@ -17,7 +17,7 @@ use cube_nufft::burn::{Gridder, Plan, Type3Plan, fft};
 use cube_nufft::{FftOptions, Options, Order, Sign};
 
 use arrays::{Array, reshape};
-use timing::median_ms;
+use timing::{median_ms, median_ms_after};
 
 /// Applies one transform to the tensors of a safetensors file.
 #[derive(Parser)]
@@ -308,13 +308,10 @@ impl Job<'_> {
             if let Some(cotangent) = self.arrays.get("cotangent") {
                 let tracked = plan(clouds.into_iter().map(leaf).collect(), Some(&planned))?;
                 let cotangent: Tensor<O> = reshape(cotangent.flat.clone(), &output.dims());
-                let through = |output: Tensor<O>| Ok((output * cotangent.clone()).backward());
-                let whole =
-                    median_ms(&self.device, || through(apply(&tracked, leaf(values.clone()))?))?;
-                // The same, with only our backward pass left out.
-                let rest =
-                    median_ms(&self.device, || through(leaf(apply(&planned, values.clone())?)))?;
-                times["backward_ms"] = (whole - rest).into();
+                let loss =
+                    || Ok((apply(&tracked, leaf(values.clone()))? * cotangent.clone()).sum());
+                times["backward_ms"] =
+                    median_ms_after(&self.device, loss, |loss| Ok(loss.backward()))?.into();
             }
             println!("{times}");
         }
