@@ -17,7 +17,7 @@ use cube_nufft::burn::{Gridder, Plan, Type3Plan, fft};
 use cube_nufft::{FftOptions, Options, Order, Sign};
 
 use arrays::{Array, reshape};
-use timing::{median_ms, median_ms_after};
+use timing::median_ms;
 
 /// Applies one transform to the tensors of a safetensors file.
 #[derive(Parser)]
@@ -305,13 +305,12 @@ impl Job<'_> {
             let execute_ms = median_ms(&self.device, || apply(&planned, values.clone()))?;
             let points_ms = median_ms(&self.device, || plan(clouds.clone(), Some(&planned)))?;
             let mut times = serde_json::json!({ "execute_ms": execute_ms, "points_ms": points_ms });
-            if let Some(cotangent) = self.arrays.get("cotangent") {
+            if self.arrays.contains_key("cotangent") {
                 let tracked = plan(clouds.into_iter().map(leaf).collect(), Some(&planned))?;
-                let cotangent: Tensor<O> = reshape(cotangent.flat.clone(), &output.dims());
-                let loss =
-                    || Ok((apply(&tracked, leaf(values.clone()))? * cotangent.clone()).sum());
-                times["backward_ms"] =
-                    median_ms_after(&self.device, loss, |loss| Ok(loss.backward()))?.into();
+                // Flat, so that the gradient of ones which Burn starts from is not padded.
+                let flat = |output| Array::new(output, &output_shape).flat;
+                let both = || Ok(flat(apply(&tracked, leaf(values.clone()))?).backward());
+                times["backward_ms"] = (median_ms(&self.device, both)? - execute_ms).into();
             }
             println!("{times}");
         }

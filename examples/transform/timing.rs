@@ -9,22 +9,12 @@ const BURST_MILLISECONDS: f64 = 10.0;
 
 /// Milliseconds a call: the median over five bursts of back-to-back calls, each ended by a sync.
 pub fn median_ms<T>(device: &Device, mut work: impl FnMut() -> Result<T>) -> Result<f64> {
-    median_ms_after(device, || Ok(()), |()| work())
-}
-
-/// The same, where each call takes something that `prepare` made before its burst.
-pub fn median_ms_after<P, T>(
-    device: &Device,
-    mut prepare: impl FnMut() -> Result<P>,
-    mut work: impl FnMut(P) -> Result<T>,
-) -> Result<f64> {
     let mut burst = |calls: usize| -> Result<f64> {
-        let prepared = (0..calls).map(|_| prepare()).collect::<Result<Vec<_>>>()?;
         device.sync()?;
         let start = Instant::now();
         // Burn runs a custom op whether or not its result is used.
-        for input in prepared {
-            std::hint::black_box(work(input)?);
+        for _ in 0..calls {
+            std::hint::black_box(work()?);
         }
         device.sync()?;
         Ok(start.elapsed().as_secs_f64() * 1e3 / calls as f64)

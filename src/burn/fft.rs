@@ -17,7 +17,7 @@ static PLANS: Mutex<Vec<Planned>> = Mutex::new(Vec::new());
 /// The DFT of complex `values` over `axes`, which may be any subset of the axes before the last, of
 /// any lengths. It is differentiable.
 ///
-/// The tables of the last 16 shapes are kept, on their devices.
+/// The plans of the last 16 shapes are kept, on their devices.
 ///
 /// ```
 /// use burn::tensor::{Device, Tensor};

@@ -5,7 +5,7 @@
 //! over rayon's current thread pool.
 //!
 //! Plans are immutable, cheap to clone, and may be shared between threads. Every call returns an
-//! [`Error`](crate::Error) for a wrong length or shape, a non-finite point, a tolerance out of
+//! [`Error`] for a wrong length or shape, a non-finite point, a tolerance out of
 //! reach, or a size past the limits.
 
 mod planned;
