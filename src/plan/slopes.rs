@@ -15,12 +15,8 @@ impl<L: Launcher> Pipeline<Gpu<L>> {
     fn slopes(&self) -> Option<(&Points<L>, &Gridding, &'static Slopes)> {
         let (tables, points) = (self.tables.as_ref()?, self.sources.as_ref()?);
         let Placement::Periodic(_, gridding) = &tables.placement else { return None };
-        let possible = !tables.ffts.is_empty() && points.has_room_for_slopes();
-        Some((
-            points,
-            gridding,
-            possible.then(|| Slopes::for_gridding(gridding, self.engine.arithmetic()))??,
-        ))
+        let slopes = Slopes::for_gridding(gridding, self.engine.arithmetic())?;
+        points.has_room_for_slopes().then_some((points, gridding, slopes))
     }
 
     /// Whether [`Self::point_gradient`] may be called.

@@ -115,7 +115,12 @@ impl Gridding {
             let expected = format!("at least the window's {width} cells along each axis");
             return Err(Error::shape("grid", expected, format!("{grid:?}")));
         }
-        Ok(Self { grid: grid.to_vec(), ..chosen })
+        Ok(Self {
+            grid: grid.to_vec(),
+            #[cfg(feature = "gpu")]
+            slope_tolerance: None,
+            ..chosen
+        })
     }
 
     /// Shares out what is left of the tolerance, given how much term and cell errors are amplified.
@@ -134,6 +139,13 @@ impl Gridding {
             term_allowance: left / gains[0],
             cell_allowance: left / gains[1],
         }
+    }
+
+    /// The grid with leading axes of size 1, as the engines treat every dimension.
+    pub fn three_axes(&self) -> [usize; 3] {
+        let mut grid = [1; 3];
+        grid[3 - self.grid.len()..].copy_from_slice(&self.grid);
+        grid
     }
 
     /// How many cells the grid has, if that is within the limit.

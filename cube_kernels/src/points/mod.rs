@@ -136,7 +136,7 @@ impl<L: Launcher> SortedPoints<L> {
         let (packing, total) = (tiling.packing(), sets * count);
         let [tiles0, tiles1, tiles2] = tiling.tiles(grid);
         let chunks = tiling.chunks(count);
-        let bins = chunks * tiles0 * tiles1 * tiles2;
+        let bins = tiling.bins(grid, count);
         let slots = tiling.slots(grid, count);
         let [cells0, cells1, cells2] = grid;
         let blocks = count.div_ceil(bin::BLOCK);

@@ -83,7 +83,8 @@ impl Tiling {
         count.div_ceil(self.chunk_points).max(1)
     }
 
-    fn bins(&self, grid: [usize; 3], count: usize) -> usize {
+    /// How many bins `count` points are sorted into: each tile of each chunk.
+    pub fn bins(&self, grid: [usize; 3], count: usize) -> usize {
         self.chunks(count) * self.tiles(grid).iter().product::<usize>()
     }
 

@@ -33,8 +33,7 @@ pub(crate) struct Tiling<T> {
 impl<T: Real> Tiling<T> {
     pub(super) fn new(gridding: &Gridding) -> Self {
         let (dims, window) = (gridding.grid.len(), gridding.window);
-        let mut grid = [1; 3];
-        grid[3 - dims..].copy_from_slice(&gridding.grid);
+        let grid = gridding.three_axes();
         // In 3D, wide windows take thin tiles, so that neighbouring points share what is in cache.
         let side = if window.width * size_of::<T>() > 24 { 4 } else { 8 };
         let preferred = [[1, 1, 1024], [1, 32, 32], [side, side, 16]][dims - 1];

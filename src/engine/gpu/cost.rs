@@ -26,12 +26,6 @@ pub(super) const UNFUSED_GRADIENT_PENALTY: f64 = 1.1;
 /// Vectors share a cube while its tiles stay within this.
 const SHARING_BYTES: usize = 48 << 10;
 
-pub(super) fn padded_grid(gridding: &Gridding) -> [usize; 3] {
-    let mut grid = [1; 3];
-    grid[3 - gridding.grid.len()..].copy_from_slice(&gridding.grid);
-    grid
-}
-
 /// Rows of 16 cells spread points evenly over the banks; the smallest tiles are for small devices.
 fn tiles(dims: usize) -> &'static [[usize; 3]] {
     match dims {
@@ -54,7 +48,7 @@ pub(super) fn tiling(
     gridding: &Gridding,
     load: Load,
 ) -> Option<(Tiling, f64)> {
-    let (dims, grid) = (gridding.grid.len(), padded_grid(gridding));
+    let (dims, grid) = (gridding.grid.len(), gridding.three_axes());
     let shared = launcher.properties().hardware.max_shared_memory_size;
     let base = Tiling {
         precision,
@@ -110,7 +104,7 @@ pub(super) fn tiling(
 
 /// The mean of spreading and interpolating one vector, for evenly spread points.
 fn tiling_cost(tiling: &Tiling, grid: [usize; 3], count: usize, shared: usize) -> f64 {
-    let bins = (tiling.chunks(count) * tiling.tiles(grid).iter().product::<usize>()).min(count);
+    let bins = tiling.bins(grid, count).min(count);
     let items = (bins * (count / bins).div_ceil(tiling.item_points)) as f64;
     // The largest bank class sets an item's pace, and chance makes that larger among few points.
     let conflicts = (1.0 + 7.0 * (items / count as f64).sqrt())

@@ -122,7 +122,7 @@ impl<L: Launcher> Engine for Gpu<L> {
         let (kernels, cost) = cost::tiling(&self.launcher, self.precision, gridding, load)?;
         let fuses = Slopes::for_gridding(gridding, self.arithmetic()).is_some();
         let cost = if fuses { cost } else { cost * cost::UNFUSED_GRADIENT_PENALTY };
-        Some((Tiling { kernels, grid: cost::padded_grid(gridding) }, cost))
+        Some((Tiling { kernels, grid: gridding.three_axes() }, cost))
     }
 
     fn fft_cost(&self, step: &FftStep) -> f64 {
