@@ -67,29 +67,52 @@ fn step(plan: &Plan, count: usize) {
     assert!(reals(points.grad(&gradients).unwrap()).iter().all(|value| value.is_finite()));
 }
 
+/// The kernels of ours that CubeCL compiles, from its log. Burn's own are left out: which of their
+/// variants runs depends on when another thread frees a tensor.
+struct Compilations(tempfile::NamedTempFile);
+
+impl Compilations {
+    /// Must come before any use of the device.
+    fn watch() -> Self {
+        let log = tempfile::NamedTempFile::new().unwrap();
+        #[cfg(feature = "gpu")]
+        {
+            use cubecl::config::compilation::CompilationLogLevel;
+            use cubecl::config::{CubeClRuntimeConfig, RuntimeConfig};
+            let mut config = CubeClRuntimeConfig::default();
+            config.compilation.logger.level = CompilationLogLevel::Basic;
+            config.compilation.logger.file = Some(log.path().to_owned());
+            CubeClRuntimeConfig::set(config);
+        }
+        Self(log)
+    }
+
+    fn count(&self) -> usize {
+        std::fs::read_to_string(&self.0).unwrap().matches("] cube_nufft_kernels::").count()
+    }
+}
+
 #[test]
 fn a_thousand_steps_with_new_points_leak_and_compile_nothing() {
     alone(|| {
+        let compilations = Compilations::watch();
         let plan =
             Plan::new(Tensor::<2>::zeros([300, 2], &device()), &[12, 10], Options::new()).unwrap();
         let run = |steps: std::ops::Range<usize>| {
-            #[cfg(feature = "gpu")]
-            let launched = cubecl::launched::LaunchedKernels::new();
             steps.for_each(|index| step(&plan, 100 + index * 37 % 701));
+            // The same last step, so that whatever Burn has yet to free is of the same size.
+            step(&plan, 300);
             device().sync().unwrap();
             let on_device =
                 device().memory_pool_usage().map_or(0, |usage| usage.bytes_in_use as usize);
-            #[cfg(feature = "gpu")]
-            let kernels: std::collections::BTreeSet<_> = launched.finish().into_iter().collect();
-            #[cfg(not(feature = "gpu"))]
-            let kernels = Vec::<u128>::new();
-            (HOST_BYTES.load(Relaxed), on_device, kernels)
+            (HOST_BYTES.load(Relaxed), on_device, compilations.count())
         };
         let (warm, later) = (run(0..300), run(300..1000));
         // One plan a step would be many times this.
         assert!(later.0 <= warm.0 + (1 << 20), "host bytes went from {} to {}", warm.0, later.0);
         assert!(later.1 <= warm.1, "device bytes went from {} to {}", warm.1, later.1);
-        assert!(later.2.iter().all(|kernel| warm.2.contains(kernel)), "a kernel was compiled late");
+        assert_eq!(warm.2 > 0, !on_cpu(), "the log names our kernels");
+        assert_eq!(later.2, warm.2, "a kernel was compiled late");
     });
 }
 
