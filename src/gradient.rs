@@ -84,7 +84,7 @@ pub(crate) fn by_points<O: Operations>(
             let sign = if direction == Direction::Forward { options.sign } else { -options.sign };
             Complex64::I * sign.value()
         }
-        Job::Fft { .. } => unreachable!("the uniform FFT has no points"),
+        Job::Fft { .. } | Job::Convolution { .. } => unreachable!("this job has no points"),
     };
     // Points that several vectors share collect the gradient of them all.
     let shape = [cloud.sets(), vectors / cloud.sets().max(1), cloud.count];

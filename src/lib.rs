@@ -26,6 +26,11 @@
 //! # Ok::<(), cube_nufft::Error>(())
 //! ```
 
+#![cfg_attr(
+    not(feature = "gpu"),
+    allow(dead_code, unused_imports, reason = "plans also hold what tensors and GPUs need")
+)]
+
 #[cfg(feature = "burn")]
 pub mod burn;
 pub mod direct;

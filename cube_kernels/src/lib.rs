@@ -5,6 +5,7 @@
 //! complex data is interleaved and row-major.
 
 mod clear;
+mod coils;
 mod complex;
 mod correlate;
 mod fft;
@@ -14,8 +15,11 @@ mod real;
 mod tiles;
 
 pub use clear::clear;
+pub use coils::{Maps, combine_coils};
 pub use correlate::correlate;
-pub use fft::{Factors, LARGEST_PRIME, LineFft, Side};
+pub use fft::{Factors, Fields, LARGEST_PRIME, LineFft, Side, Spectrum};
+#[cfg(feature = "cuda")]
+pub use launch::cuda;
 pub use launch::{Arguments, DeviceError, Launcher, Span};
 pub use points::{Coordinates, Correction, Frame, Frames, SortedPoints, extents};
 pub use real::{Constants, Precision};

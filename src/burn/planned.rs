@@ -9,7 +9,7 @@ use burn::tensor::{DType, Device, Tensor};
 
 use super::backends::{AnyPipeline, Request};
 use super::ops::{NufftOps, Operation};
-use crate::engine::{Direction, MAX_CORRELATED};
+use crate::engine::{Direction, MAX_INDEXED};
 use crate::error::bounded;
 use crate::plan::{Call, CloudShape, Job};
 use crate::recipe::Arithmetic;
@@ -182,7 +182,7 @@ impl Planned {
     /// Refuses now what the backward pass could only panic over.
     fn check_differentiable(&self, values: &DispatchTensor, vectors: usize) -> Result<()> {
         for cloud in &self.shared.clouds {
-            bounded("values at tracked points", &[vectors, cloud.count], MAX_CORRELATED)?;
+            bounded("values at tracked points", &[vectors, cloud.count], MAX_INDEXED)?;
         }
         let contexts = self.tracked.iter().chain([values]).map(|tensor| tensor.autodiff);
         let enabled: Vec<_> =

@@ -5,6 +5,7 @@ pub(crate) mod cpu;
 pub(crate) mod gpu;
 
 use std::borrow::BorrowMut;
+use std::ops::Range;
 
 use crate::Result;
 use crate::recipe::{Arithmetic, FftStep, Frame, Gridding, Weights};
@@ -18,9 +19,16 @@ pub(crate) struct Cloud<'a, C: ?Sized> {
 }
 
 /// The complex values of a buffer from `start` on.
+#[derive(Clone, Copy)]
 pub(crate) struct At<V> {
     pub values: V,
     pub start: usize,
+}
+
+impl<V> At<V> {
+    pub fn start_of(values: V) -> Self {
+        Self { values, start: 0 }
+    }
 }
 
 /// The vectors that go through the stages together: `stack` for each of `sets` point sets.
@@ -44,7 +52,6 @@ pub(crate) enum Direction {
     Adjoint,
 }
 
-#[cfg(feature = "burn")]
 impl Direction {
     pub fn reversed(self) -> Self {
         if self == Self::Forward { Self::Adjoint } else { Self::Forward }
@@ -56,21 +63,43 @@ impl Direction {
 pub(crate) struct Load {
     /// The points of one set.
     pub count: usize,
-    #[cfg_attr(not(feature = "gpu"), expect(dead_code, reason = "the CPU always is"))]
     pub deterministic: bool,
 }
 
-/// The most values that a [`Correlation`] sums, so that kernels can index them with 32 bits.
-#[cfg(feature = "burn")]
-pub(crate) const MAX_CORRELATED: usize = (1 << 31) - 1;
+/// The most values in a [`Field`] or a [`Correlation`], so that kernels can index them with 32 bits.
+pub(crate) const MAX_INDEXED: usize = (1 << 31) - 1;
 
 /// `Re(factors[d] * Σ conj(weights) * slopes[d])`, for each point and axis `d`.
-#[cfg(feature = "burn")]
 #[derive(Clone, Debug)]
 pub(crate) struct Correlation {
     /// `[sets, stack, count]`; the sum is over the stack.
     pub shape: [usize; 3],
     pub factors: Vec<num_complex::Complex64>,
+}
+
+/// An array with one part for every `stack` consecutive vectors of a batch.
+pub(crate) struct Field<'a, V: ?Sized> {
+    pub values: &'a V,
+    pub stack: usize,
+}
+
+/// Coil maps, `[sets, coils, cells]`. Vector `v` is image `v / coils` times map `v % coils`.
+pub(crate) struct Maps<'a, V: ?Sized> {
+    pub field: Field<'a, V>,
+    pub coils: usize,
+}
+
+/// What an FFT step multiplies by on its way.
+pub(crate) struct Fused<'a, E: Engine> {
+    /// The input is then images. Only along the first axis.
+    pub maps: Option<&'a Maps<'a, E::Values>>,
+    /// Real factors on the whole grid, after which each line is transformed back. Only along the
+    /// last axis.
+    pub spectrum: Option<&'a Field<'a, E::Coordinates>>,
+}
+
+impl<E: Engine> Fused<'_, E> {
+    pub const NONE: Self = Self { maps: None, spectrum: None };
 }
 
 /// Stages on buffers. Callers size every buffer for the slab; engines may rely on that.
@@ -136,7 +165,6 @@ pub(crate) trait Engine: Clone + Send + Sync + 'static {
         values: At<&mut Self::Values>,
     );
     /// Writes `[sets, count, dims]`.
-    #[cfg(feature = "burn")]
     fn correlate(
         &self,
         product: &Correlation,
@@ -151,5 +179,25 @@ pub(crate) trait Engine: Clone + Send + Sync + 'static {
         direction: Direction,
         input: At<&Self::Values>,
         output: At<&mut Self::Values>,
+    );
+    /// The adjoint of an FFT step for these `vectors` of a batch, whose `sizes` are the step's.
+    fn fused_fft(
+        &self,
+        fft: &Self::Fft,
+        sizes: [usize; 2],
+        vectors: Range<usize>,
+        fused: &Fused<'_, Self>,
+        input: At<&Self::Values>,
+        output: At<&mut Self::Values>,
+    );
+    /// Sums `vectors`, each times its conjugate map, into their images. An image whose first coils
+    /// came before is added to.
+    fn combine(
+        &self,
+        maps: &Maps<'_, Self::Values>,
+        vectors: Range<usize>,
+        cells: usize,
+        input: &Self::Values,
+        images: At<&mut Self::Values>,
     );
 }

@@ -6,7 +6,9 @@ use super::shape::broadcast;
 use super::{CloudShape, Pipeline, Signature};
 use crate::engine::{Cloud, Engine, Load};
 use crate::error::bounded;
-use crate::recipe::{Boxes, FftStep, Gridding, MAX_CELLS, MAX_POINTS, Type3Recipe, longest};
+use crate::recipe::{
+    Boxes, FftStep, Gridding, MAX_CELLS, MAX_POINTS, Type3Recipe, longest, padded_shape,
+};
 use crate::{Error, FftOptions, Options, Result};
 
 /// What to plan, apart from the points.
@@ -29,6 +31,11 @@ pub(crate) enum Job {
         shape: Vec<usize>,
         axes: Vec<usize>,
         options: FftOptions,
+    },
+    /// The product with a real spectrum, on the [`padded_shape`].
+    #[expect(dead_code, reason = "no op calls it yet")]
+    Convolution {
+        shape: Vec<usize>,
     },
 }
 
@@ -80,7 +87,7 @@ impl Job {
                 [vec![clouds[0].count], shape.clone()]
             }
             Self::Type3 { .. } => [vec![clouds[0].count], vec![clouds[1].count]],
-            Self::Fft { shape, .. } => [shape.clone(), shape.clone()],
+            Self::Fft { shape, .. } | Self::Convolution { shape } => [shape.clone(), shape.clone()],
         };
         Ok(Signature { items, sides })
     }
@@ -137,10 +144,7 @@ impl<E: Engine> PlannedFft<E> {
 
 pub(super) enum Placement<E: Engine> {
     None,
-    Periodic(
-        E::Frames,
-        #[cfg_attr(not(feature = "gpu"), expect(dead_code, reason = "for slopes"))] Gridding,
-    ),
+    Periodic(E::Frames, Gridding),
     Type3(Type3Recipe),
 }
 
@@ -206,7 +210,7 @@ impl<E: Engine> Tables<E> {
                     steps: FftStep::to_modes(
                         &gridding.grid,
                         shape,
-                        gridding.window,
+                        Some(gridding.window),
                         FftOptions { sign, order, unitary },
                     ),
                     griddings: vec![gridding],
@@ -238,6 +242,14 @@ impl<E: Engine> Tables<E> {
                 let steps =
                     axes.iter().map(|&axis| FftStep::along(shape, axis, *options)).collect();
                 (vec![Candidate { griddings: Vec::new(), steps }], false)
+            }
+            Job::Convolution { shape } => {
+                let padded = bounded("cells of the padded grid", &padded_shape(shape), MAX_CELLS)?;
+                engine.check_buffer("values in the padded grid", &[padded])?;
+                (
+                    vec![Candidate { griddings: Vec::new(), steps: FftStep::from_padded(shape) }],
+                    false,
+                )
             }
         };
         // Rounded, so that counts which vary a little lead to the same kernels.

@@ -60,7 +60,6 @@ impl Signature {
 
     /// The batch axes of the result, for a tensor of `shape` on `side`. With points per item, the
     /// first of them is the item; values that lack it, or have only one, serve every item.
-    #[cfg(feature = "burn")]
     pub fn batch_axes(&self, side: usize, shape: &[usize]) -> Result<Vec<usize>> {
         let trailing = [&self.sides[side][..], &[2]].concat();
         let leading =
@@ -80,7 +79,7 @@ impl Signature {
     }
 }
 
-#[cfg(all(test, feature = "burn"))]
+#[cfg(test)]
 mod tests {
     use super::*;
 

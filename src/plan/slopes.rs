@@ -8,7 +8,7 @@ use cube_nufft_kernels::Launcher;
 use super::Pipeline;
 use super::build::Placement;
 use crate::engine::gpu::{Gpu, Points, Rows};
-use crate::engine::{At, Direction, Engine};
+use crate::engine::{At, Direction, Engine, Fused};
 use crate::recipe::{Gridding, Slopes};
 
 impl<L: Launcher> Pipeline<Gpu<L>> {
@@ -42,9 +42,15 @@ impl<L: Launcher> Pipeline<Gpu<L>> {
             factors: gridding.grid.iter().zip(&self.signature.sides[1]).map(per_radian).collect(),
         };
         let stack = vectors / self.signature.sets();
-        self.run_until_last(Direction::Adjoint.into(), vectors, modes, |_, first, slab, grid| {
-            let values = At { values, start: first * self.signature.len(0) };
-            points.slopes(&slopes, slab, first % stack > 0, grid, values, gradient);
-        });
+        self.run_until_last(
+            Direction::Adjoint.into(),
+            vectors,
+            &Fused::NONE,
+            modes,
+            |_, first, slab, grid| {
+                let values = At { values, start: first * self.signature.len(0) };
+                points.slopes(&slopes, slab, first % stack > 0, grid, values, gradient);
+            },
+        );
     }
 }

@@ -63,7 +63,7 @@ impl FftStep {
     pub fn to_modes(
         grid: &[usize],
         modes: &[usize],
-        window: &'static Window,
+        window: Option<&'static Window>,
         options: FftOptions,
     ) -> Vec<Self> {
         let step = |axis: usize| Self {
@@ -75,15 +75,18 @@ impl FftStep {
             scale: scale(options.unitary, modes[axis]),
             sides: [
                 Side::whole(grid[axis], Order::Fft),
-                Side {
-                    len: modes[axis],
-                    order: options.order,
-                    window: Some(window),
-                    moment: false,
-                },
+                Side { len: modes[axis], order: options.order, window, moment: false },
             ],
         };
         (0..grid.len()).rev().map(step).collect()
+    }
+
+    /// From the grid on which arrays of `shape` convolve without wrapping around, to those arrays.
+    /// After their adjoints, these steps give the input back.
+    pub fn from_padded(shape: &[usize]) -> Vec<Self> {
+        let options = FftOptions::new().sign(Sign::Plus).order(Order::Centered);
+        let steps = Self::to_modes(&padded_shape(shape), shape, None, options);
+        steps.into_iter().map(|step| Self { scale: scale(true, step.length), ..step }).collect()
     }
 
     /// The plain FFT of an array of `shape` along `axis`.
@@ -112,8 +115,12 @@ impl FftStep {
     }
 }
 
+/// The grid on which arrays of `shape` convolve without wrapping around.
+pub(crate) fn padded_shape(shape: &[usize]) -> Vec<usize> {
+    shape.iter().map(|len| smooth_length(2 * len - 1)).collect()
+}
+
 /// `len` without its prime factors up to `largest`.
-#[cfg(any(test, feature = "gpu"))]
 pub(crate) fn rough_part(mut len: usize, largest: usize) -> usize {
     for factor in 2..=largest {
         while len.is_multiple_of(factor) {

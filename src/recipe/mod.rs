@@ -7,16 +7,12 @@ mod fit;
 mod fourier;
 mod frame;
 mod prolate;
-#[cfg(feature = "gpu")]
 mod slopes;
 mod type3;
 mod window;
 
-pub(crate) use fourier::{FftStep, Side};
-#[cfg(feature = "gpu")]
-pub(crate) use fourier::{rough_part, smooth_length};
+pub(crate) use fourier::{FftStep, Side, padded_shape, rough_part, smooth_length};
 pub(crate) use frame::{Frame, angle};
-#[cfg(feature = "gpu")]
 pub(crate) use slopes::Slopes;
 pub(crate) use type3::{Boxes, Type3Recipe, Weights};
 pub(crate) use window::Window;
@@ -62,10 +58,8 @@ pub(crate) struct Gridding {
     pub grid: Vec<usize>,
     pub window: &'static Window,
     /// For types 1 and 2, what a gradient that is read from this grid must meet.
-    #[cfg(feature = "gpu")]
     slope_tolerance: Option<f64>,
     /// The rms error that each spread term may have, over the rms of the values.
-    #[cfg_attr(not(feature = "gpu"), expect(dead_code, reason = "only GPUs sum in fixed point"))]
     pub term_allowance: f64,
     /// The error that summing may add to each cell, relative to the cell.
     pub cell_allowance: f64,
@@ -95,7 +89,6 @@ impl Gridding {
             let gains =
                 [window.tap_noise, window.grid_noise].map(|gain| gain.typical.powi(dims as i32));
             Some(Self {
-                #[cfg(feature = "gpu")]
                 slope_tolerance: Some(tolerance),
                 ..Self::new(modes.iter().map(cells).collect(), window, [tolerance, spent], gains)
             })
@@ -115,12 +108,7 @@ impl Gridding {
             let expected = format!("at least the window's {width} cells along each axis");
             return Err(Error::shape("grid", expected, format!("{grid:?}")));
         }
-        Ok(Self {
-            grid: grid.to_vec(),
-            #[cfg(feature = "gpu")]
-            slope_tolerance: None,
-            ..chosen
-        })
+        Ok(Self { grid: grid.to_vec(), slope_tolerance: None, ..chosen })
     }
 
     /// Shares out what is left of the tolerance, given how much term and cell errors are amplified.
@@ -134,7 +122,6 @@ impl Gridding {
         Self {
             grid,
             window,
-            #[cfg(feature = "gpu")]
             slope_tolerance: None,
             term_allowance: left / gains[0],
             cell_allowance: left / gains[1],

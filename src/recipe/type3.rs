@@ -145,8 +145,12 @@ impl Type3Recipe {
     /// From the sources' grid to the targets'.
     pub fn steps(&self, sign: Sign) -> Vec<FftStep> {
         let options = FftOptions::new().sign(-sign).order(Order::Fft);
-        let steps =
-            FftStep::to_modes(&self.targets.grid, &self.sources.grid, self.targets.window, options);
+        let steps = FftStep::to_modes(
+            &self.targets.grid,
+            &self.sources.grid,
+            Some(self.targets.window),
+            options,
+        );
         steps.into_iter().rev().map(FftStep::adjoint).collect()
     }
 

@@ -39,7 +39,6 @@ pub(crate) struct Window {
     pub tap_noise: OverBand,
     /// How much it amplifies noise that is relative to the grid's values.
     pub grid_noise: OverBand,
-    #[cfg(feature = "gpu")]
     pub(super) slopes: OnceLock<super::Slopes>,
 }
 
@@ -241,7 +240,6 @@ impl Design {
             error,
             tap_noise: noise(peak * (width as f64).sqrt()),
             grid_noise: noise(energy),
-            #[cfg(feature = "gpu")]
             slopes: OnceLock::new(),
         }
     }

@@ -1,10 +1,11 @@
 //! How a line is cut into passes and stages, and how one pass uses a cube.
 
 use std::f64::consts::TAU;
+use std::sync::Arc;
 
 use cubecl::prelude::DeviceProperties;
 
-use crate::{Constants, Precision};
+use crate::Precision;
 
 /// The largest prime factor that a line's length may have.
 pub const LARGEST_PRIME: usize = 13;
@@ -106,11 +107,17 @@ pub(super) struct Pass {
     pub size: usize,
     /// The product of the sizes of the passes before.
     pub done: usize,
-    pub radices: Vec<usize>,
+    pub radices: Arc<[usize]>,
     pub strided: bool,
     pub load: Port,
     pub store: Port,
-    pub scale: Constants,
+    /// The bits of an `f64`.
+    pub scale: u64,
+    /// Whether the input is multiplied by maps, and the result by a spectrum.
+    pub maps: bool,
+    pub filters: bool,
+    /// Whether the filtered line is transformed back before it is stored.
+    pub returns: bool,
     pub lines: usize,
     pub units: usize,
 }
@@ -135,6 +142,11 @@ impl Pass {
         self.lines = lines;
         let rounds = (lines * per_line).div_ceil(most_units);
         self.units = (lines * per_line).div_ceil(rounds).next_multiple_of(32);
+    }
+
+    /// How many times the units take up butterflies.
+    pub fn steps(&self) -> usize {
+        if self.returns { 2 * self.radices.len() - 1 } else { self.radices.len() }
     }
 
     /// The size of the independent blocks that `stage` works on.

@@ -5,6 +5,8 @@ mod butterfly;
 mod layout;
 mod pass;
 
+use std::sync::Arc;
+
 use cubecl::prelude::*;
 
 pub use layout::LARGEST_PRIME;
@@ -12,7 +14,7 @@ use layout::{FactorKind, Pass, Port};
 use pass::{Lines, fft};
 
 use crate::launch::launch;
-use crate::{Launcher, Precision, Span};
+use crate::{Launcher, Maps, Precision, Span};
 
 /// What each stored value is multiplied by, in stored order.
 #[derive(Clone, Copy)]
@@ -64,6 +66,33 @@ impl Side<'_> {
     }
 }
 
+/// Arrays that vary from line to line, which a transform multiplies by on its way.
+pub struct Fields<'a, B> {
+    /// The index of this call's first vector in the whole batch.
+    pub first_vector: usize,
+    /// With these, the input is images, and each stands for one vector per coil. Only for the first
+    /// axis.
+    pub maps: Option<Maps<'a, B>>,
+    /// With this, each line is transformed, multiplied by it, and transformed back. Only for the
+    /// last axis, with sides that have no factors.
+    pub spectrum: Option<Spectrum<'a, B>>,
+}
+
+impl<B> Fields<'_, B> {
+    /// A plain transform.
+    pub const NONE: Self = Self { first_vector: 0, maps: None, spectrum: None };
+}
+
+/// Real factors as `[sets, rows, length]`.
+pub struct Spectrum<'a, B> {
+    /// The reals.
+    pub buffer: &'a B,
+    /// How many lines a vector has.
+    pub rows: usize,
+    /// How many consecutive vectors share a set.
+    pub stack: usize,
+}
+
 /// The tables for one axis, which serve the transform and its adjoint.
 pub struct LineFft<L: Launcher> {
     launcher: L,
@@ -75,7 +104,7 @@ pub struct LineFft<L: Launcher> {
     /// The input side, then the output side, each with its factors.
     sides: [(Port, Option<L::Buffer>); 2],
     /// Each pass's radices and twiddles.
-    passes: Vec<(Vec<usize>, L::Buffer)>,
+    passes: Vec<(Arc<[usize]>, L::Buffer)>,
 }
 
 impl<L: Launcher> LineFft<L> {
@@ -101,7 +130,7 @@ impl<L: Launcher> LineFft<L> {
                 let radices = layout::radices(precision, size);
                 let twiddles = layout::twiddles(&radices, (done > 1).then_some(done * size));
                 done *= size;
-                (radices, upload(&twiddles))
+                (radices.into(), upload(&twiddles))
             })
             .collect();
         let sides = sides
@@ -127,15 +156,39 @@ impl<L: Launcher> LineFft<L> {
     ///
     /// # Safety
     /// Each span must hold `outer * len * inner` values, with its side's `len`, and
-    /// `outer * length * inner` must be under `2^31`.
+    /// `outer * length * inner` must be under `2^31`. So must the values of each field, which must
+    /// have a set for every vector. With maps, the input holds the images of these vectors instead.
     pub unsafe fn run(
         &self,
         adjoint: bool,
         outer: usize,
+        fields: &Fields<'_, L::Buffer>,
+        input: Span<'_, L::Buffer>,
+        output: Span<'_, L::Buffer>,
+    ) {
+        // SAFETY: the caller vouches for the two ends, and the middle holds whole lines.
+        unsafe {
+            if fields.spectrum.is_none() || self.passes.len() == 1 {
+                return self.run_passes(adjoint, outer, fields, input, output);
+            }
+            let bytes = outer * self.length * self.precision.complex_bytes();
+            let filtered = &self.launcher.allocate(bytes);
+            self.run_passes(adjoint, outer, fields, input, Span::whole(filtered));
+            self.run_passes(!adjoint, outer, &Fields::NONE, Span::whole(filtered), output);
+        }
+    }
+
+    /// Like [`Self::run`], but a filtered line comes back only if it takes a single pass.
+    unsafe fn run_passes(
+        &self,
+        adjoint: bool,
+        outer: usize,
+        Fields { first_vector, maps, spectrum }: &Fields<'_, L::Buffer>,
         input: Span<'_, L::Buffer>,
         output: Span<'_, L::Buffer>,
     ) {
         let Self { launcher, precision, length, inner, .. } = self;
+        let returns = spectrum.is_some() && self.passes.len() == 1;
         let end = |side: usize| {
             let (mut port, factors) = self.sides[side ^ usize::from(adjoint)].clone();
             port.conjugate = self.positive != adjoint;
@@ -152,7 +205,14 @@ impl<L: Launcher> LineFft<L> {
             let size: usize = radices.iter().product();
             let last = done * size == *length;
             let (mut load, load_factors) = if done == 1 { end(0) } else { between() };
-            let (mut store, store_factors) = if last { end(1) } else { between() };
+            let (mut store, mut store_factors) = if last { end(1) } else { between() };
+            if let Some(spectrum) = spectrum.as_ref().filter(|_| last) {
+                store_factors = Some(spectrum.buffer.clone());
+                store = match returns {
+                    true => Port { conjugate: !load.conjugate, ..load },
+                    false => Port { factors: FactorKind::Real, ..store },
+                };
+            }
             load.across = *inner > 1 || size < *length;
             store.across = *inner > 1 || done > 1;
             let target = if last {
@@ -168,7 +228,10 @@ impl<L: Launcher> LineFft<L> {
                 strided: *inner > 1,
                 load,
                 store,
-                scale: [if last { self.scale } else { 1.0 }].into_iter().collect(),
+                scale: self.scale.powi(i32::from(last) + i32::from(returns)).to_bits(),
+                maps: maps.is_some() && done == 1,
+                filters: spectrum.is_some() && last,
+                returns,
                 lines: 0,
                 units: 0,
             };
@@ -180,16 +243,23 @@ impl<L: Launcher> LineFft<L> {
                 input_start: source.1,
                 input_spacing: if done == 1 { input.spacing } else { 1 },
                 output_start: target.1,
+                first_vector: *first_vector,
+                coils: maps.as_ref().map_or(0, |maps| maps.coils),
+                map_stack: maps.as_ref().map_or(0, |maps| maps.stack),
+                map_spacing: maps.as_ref().map_or(0, |maps| maps.spacing),
+                rows: spectrum.as_ref().map_or(0, |spectrum| spectrum.rows),
+                spectrum_stack: spectrum.as_ref().map_or(0, |spectrum| spectrum.stack),
             };
             // SAFETY: the caller vouches for the two ends, and buffers between passes hold all
-            // `values`. A side with no factors never reads the table that stands in for them.
+            // `values`. The table that stands in for absent factors or maps is never read.
             unsafe {
                 launch!(
                     launcher, fft::Fft[*precision], cubes: total.div_ceil(pass.lines), units: pass.units,
                     reads: [
                         &source.0, twiddles,
                         load_factors.as_ref().unwrap_or(twiddles),
-                        store_factors.as_ref().unwrap_or(twiddles)
+                        store_factors.as_ref().unwrap_or(twiddles),
+                        maps.as_ref().map_or(twiddles, |maps| maps.buffer)
                     ],
                     writes: [&target.0], lines, pass,
                 );

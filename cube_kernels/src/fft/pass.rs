@@ -2,6 +2,7 @@
 //!
 //! Stages decimate in frequency, so each butterfly writes where it read and one barrier separates
 //! two stages. The last stage undoes the digit reversal by choosing which block each unit reads.
+//! A pass that returns goes on from there through the transposes of its stages, last to first.
 
 use cubecl::prelude::*;
 
@@ -19,6 +20,13 @@ scalars!(Lines {
     input_start,
     input_spacing,
     output_start,
+    /// The rest place a line within the [`Fields`](super::Fields).
+    first_vector,
+    coils,
+    map_stack,
+    map_spacing,
+    rows,
+    spectrum_stack,
 });
 
 #[cube(launch_unchecked)]
@@ -27,6 +35,7 @@ pub(super) fn fft<F: Float>(
     twiddles: &[Pair<F>],
     load_factors: &[F],
     store_factors: &[F],
+    maps: &[Pair<F>],
     output: &mut [Pair<F>],
     lines: Lines,
     #[comptime] pass: Pass,
@@ -34,7 +43,8 @@ pub(super) fn fft<F: Float>(
     let stages = comptime![pass.radices.len()];
     let mut shared = Shared::<[Pair<F>]>::new_slice(comptime![pass.shared_len()]);
     #[unroll]
-    for stage in 0..stages {
+    for step in 0..comptime![pass.steps()] {
+        let stage = comptime![(stages - 1) - step.abs_diff(stages - 1)];
         let radix = comptime![pass.radices[stage]];
         let per_line = comptime![pass.size / radix];
         let butterflies = comptime![per_line * pass.lines];
@@ -46,30 +56,53 @@ pub(super) fn fft<F: Float>(
             let butterfly = if across { task / pass.lines } else { task % per_line };
             let line = CUBE_POS * pass.lines + local_line;
             if task < butterflies && line < lines.total {
-                let place = Place::new(line, lines.inner, comptime![pass.clone()]);
+                let place = Place::new(line, lines, comptime![pass.clone()]);
                 let first = local_line * comptime![pass.line_stride()]
                     + first_slot(butterfly, stage, comptime![pass.clone()]);
                 let stride = comptime![pass.leg_stride(stage)];
+                let span = comptime![pass.block(stage + 1)];
+                let offset = butterfly / comptime![per_line / span];
 
                 let mut values = Sequence::<Cx<F>>::new();
                 #[unroll]
                 for leg in 0..radix {
-                    if comptime![stage == 0] {
+                    if comptime![step == 0] {
                         let index = butterfly + comptime![leg * per_line];
-                        let value =
-                            place.load(input, lines, load_factors, index, comptime![pass.clone()]);
+                        let value = place.load(
+                            input,
+                            maps,
+                            lines,
+                            load_factors,
+                            index,
+                            comptime![pass.clone()],
+                        );
                         values.push(place.joined(value, twiddles, index, comptime![pass.clone()]));
-                    } else {
+                    } else if comptime![step < stages || leg == 0] {
                         values.push(Cx::<F>::load(shared[first + comptime![leg * stride]]));
+                    } else {
+                        let twiddle =
+                            twiddles[offset + comptime![pass.twiddle_start(stage) + leg * span]];
+                        let value = Cx::<F>::load(shared[first + comptime![leg * stride]]);
+                        values.push(value.times(Cx::<F>::load(twiddle)));
                     }
                 }
                 let values = dft::<F>(values, radix);
+                let values = if comptime![pass.returns && step + 1 == stages] {
+                    let mut filtered = Sequence::<Cx<F>>::new();
+                    #[unroll]
+                    for leg in 0..radix {
+                        let at = place.spectrum + butterfly + comptime![leg * per_line];
+                        // Between two conjugations, a DFT is the inverse one.
+                        filtered.push(values[leg].scaled(store_factors[at]).conjugated_if(true));
+                    }
+                    dft::<F>(filtered, radix)
+                } else {
+                    values
+                };
 
-                let span = comptime![pass.block(stage + 1)];
-                let offset = butterfly / comptime![per_line / span];
                 #[unroll]
                 for leg in 0..radix {
-                    if comptime![stage + 1 == stages] {
+                    if comptime![step + 1 == pass.steps()] {
                         let index = butterfly + comptime![leg * per_line];
                         let start = lines.output_start;
                         place.store(
@@ -80,8 +113,8 @@ pub(super) fn fft<F: Float>(
                             index,
                             comptime![pass.clone()],
                         );
-                    } else if comptime![leg == 0] {
-                        shared[first] = values[leg].pair();
+                    } else if comptime![leg == 0 || step + 1 >= stages] {
+                        shared[first + comptime![leg * stride]] = values[leg].pair();
                     } else {
                         let twiddle =
                             twiddles[offset + comptime![pass.twiddle_start(stage) + leg * span]];
@@ -91,7 +124,7 @@ pub(super) fn fft<F: Float>(
                 }
             }
         }
-        if comptime![stage + 1 < stages] {
+        if comptime![step + 1 < pass.steps()] {
             sync_cube();
         }
     }
@@ -123,24 +156,42 @@ struct Place {
     /// The index over the axes after the transformed one, and their size.
     column: usize,
     inner: usize,
+    /// What stands for `outer` in the input and in the maps, and where the line's spectrum starts.
+    source: usize,
+    map: usize,
+    spectrum: usize,
 }
 
 #[cube]
 impl Place {
-    fn new(line: usize, inner: usize, #[comptime] pass: Pass) -> Place {
+    fn new(line: usize, lines: Lines, #[comptime] pass: Pass) -> Place {
         let parts = comptime![pass.length / pass.size];
-        let inner = if comptime![pass.strided] { inner } else { 1usize.runtime() };
+        let inner = if comptime![pass.strided] { lines.inner } else { 1usize.runtime() };
         let row = line / inner;
-        Place { outer: row / parts, part: row % parts, column: line % inner, inner }
+        let outer = row / parts;
+        let mut source = outer;
+        let mut map = 0usize;
+        let mut spectrum = 0usize;
+        if comptime![pass.maps] {
+            let vector = lines.first_vector + outer;
+            source = vector / lines.coils - lines.first_vector / lines.coils;
+            map += vector / lines.map_stack * lines.coils + vector % lines.coils;
+        }
+        if comptime![pass.filters] {
+            let set = (lines.first_vector + outer / lines.rows) / lines.spectrum_stack;
+            spectrum += (set * lines.rows + outer % lines.rows) * pass.length;
+        }
+        Place { outer, part: row % parts, column: line % inner, inner, source, map, spectrum }
     }
 
-    fn address(&self, stored: usize, #[comptime] port: Port) -> usize {
-        self.outer * port.len * self.inner + self.column + stored * self.inner
+    fn address(&self, outer: usize, stored: usize, #[comptime] port: Port) -> usize {
+        outer * port.len * self.inner + self.column + stored * self.inner
     }
 
     fn load<F: Float>(
         &self,
         input: &[Pair<F>],
+        maps: &[Pair<F>],
         lines: Lines,
         factors: &[F],
         index: usize,
@@ -150,8 +201,14 @@ impl Place {
         let mut pair = Pair::<F>::new(F::new(0.0f32));
         if is_stored(position, pass.length, pass.load) {
             let stored = stored_index(position, pass.length, pass.load);
-            let address = lines.input_start + self.address(stored, pass.load) * lines.input_spacing;
-            let value = Cx::<F>::load(input[address]);
+            let address = self.address(self.source, stored, pass.load) * lines.input_spacing;
+            let value = Cx::<F>::load(input[lines.input_start + address]);
+            let value = if comptime![pass.maps] {
+                let address = self.address(self.map, stored, pass.load) * lines.map_spacing;
+                value.times(Cx::<F>::load(maps[address]))
+            } else {
+                value
+            };
             pair = weighted::<F>(value, factors, stored, pass.load).pair();
         }
         Cx::<F>::load(pair).conjugated_if(pass.load.conjugate)
@@ -189,10 +246,10 @@ impl Place {
             (self.part / pass.done * pass.size + index) * pass.done + self.part % pass.done;
         if is_stored(position, pass.length, pass.store) {
             let stored = stored_index(position, pass.length, pass.store);
-            let scale = constant::<F>(comptime![pass.scale.get(0)]);
+            let scale = constant::<F>(comptime![f64::from_bits(pass.scale)]);
             let value = value.conjugated_if(pass.store.conjugate).scaled(scale);
-            output[start + self.address(stored, pass.store)] =
-                weighted::<F>(value, factors, stored, pass.store).pair();
+            output[start + self.address(self.outer, stored, pass.store)] =
+                weighted::<F>(value, factors, self.spectrum + stored, pass.store).pair();
         }
     }
 }

@@ -1,8 +1,8 @@
 //! The seam on CubeCL's own runtimes.
 
+use std::iter::repeat_n;
 use std::sync::Arc;
 
-use cubecl::InfoBuilder;
 use cubecl::prelude::*;
 use cubecl::server::{Handle, KernelArguments, KernelResource};
 
@@ -49,24 +49,13 @@ impl Launcher for Client {
         [x, y, z]: [u32; 3],
         arguments: Arguments<'_, Handle>,
     ) {
+        let Arguments { reads, writes, .. } = arguments;
+        let bind = |&buffer: &&Handle| KernelResource::Buffer(buffer.clone().binding());
+        let read = repeat_n(BufferIOAttr::ReadOnly, reads.len());
         let mut bound = KernelArguments::new();
-        let mut info = InfoBuilder::default();
-        let groups = [
-            (arguments.reads, BufferIOAttr::ReadOnly),
-            (arguments.writes, BufferIOAttr::ReadWrite),
-        ];
-        for (buffers, access) in groups {
-            for &buffer in buffers {
-                // No kernel asks a slice for its length, but the layout has a place for it.
-                info.metadata.register_buffer(u32::MAX.into(), AddressType::U32);
-                bound.resources.push(KernelResource::Buffer(buffer.clone().binding()));
-                bound.declared_io.push(access);
-            }
-        }
-        for &scalar in arguments.scalars {
-            info.scalars.push_raw(&scalar.to_le_bytes(), ElemType::Index);
-        }
-        bound.info = info.finish(AddressType::U32);
+        bound.resources.extend(reads.iter().chain(writes).map(bind));
+        bound.declared_io.extend(read.chain(repeat_n(BufferIOAttr::ReadWrite, writes.len())));
+        bound.info = arguments.info();
         Client::launch(self, kernel, CubeCount::Static(x, y, z), bound);
     }
 }

@@ -4,15 +4,20 @@
 //! then one compile-time value. Any runtime that can pass pointers and integers can launch them.
 
 mod client;
+#[cfg(feature = "cuda")]
+pub mod cuda;
 
+use std::cell::RefCell;
 use std::sync::Arc;
 
+use cubecl::InfoBuilder;
 use cubecl::prelude::*;
+use cubecl::server::MetadataBindingInfo;
 
 use crate::Precision;
 
 /// A failure that the device reported.
-#[derive(Debug, thiserror::Error)]
+#[derive(Clone, Debug, thiserror::Error)]
 #[error("{0}")]
 pub struct DeviceError(pub String);
 
@@ -24,6 +29,24 @@ pub struct Arguments<'a, B> {
     pub writes: &'a [&'a B],
     /// The fields of the kernel's struct of scalars.
     pub scalars: &'a [u32],
+}
+
+impl<B> Arguments<'_, B> {
+    /// The scalars and the buffers' lengths, laid out as a kernel reads them.
+    fn info(&self) -> MetadataBindingInfo {
+        thread_local! {
+            /// Kept for its allocations.
+            static BUILDER: RefCell<InfoBuilder> = RefCell::default();
+        }
+        BUILDER.with_borrow_mut(|info| {
+            // No kernel asks a slice for its length, but the layout has a place for it.
+            for _ in 0..self.reads.len() + self.writes.len() {
+                info.metadata.register_buffer(u32::MAX.into(), AddressType::U32);
+            }
+            info.scalars.push_raw(bytemuck::cast_slice(self.scalars), ElemType::Index);
+            info.finish(AddressType::U32)
+        })
+    }
 }
 
 /// A device that holds buffers and runs CubeCL kernels on them in order.
@@ -106,8 +129,8 @@ macro_rules! scalars {
         pub(crate) struct $name { $($(#[$about])* pub $field: usize),+ }
 
         impl $name {
-            pub(crate) fn encode(&self) -> Vec<u32> {
-                vec![$(u32::try_from(self.$field).expect("sizes are checked before launch")),+]
+            pub(crate) fn encode(&self) -> impl AsRef<[u32]> + use<> {
+                [$(u32::try_from(self.$field).expect("sizes are checked before launch")),+]
             }
         }
 
@@ -156,7 +179,7 @@ macro_rules! launch {
             let arguments = $crate::Arguments {
                 reads: &[$($read),*],
                 writes: &[$($write),+],
-                scalars: &scalars,
+                scalars: scalars.as_ref(),
             };
             launcher.launch(Box::new(kernel), cubes, arguments);
         }

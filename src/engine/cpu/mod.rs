@@ -3,6 +3,7 @@
 mod block;
 mod fft;
 mod footprint;
+mod fused;
 mod interpolate;
 mod memory;
 mod points;
@@ -222,7 +223,6 @@ impl<T: Real> Engine for Cpu<T> {
         (T::stages().interpolate)(&self.0, points, slab, direction, slope, grids, values);
     }
 
-    #[cfg(feature = "burn")]
     fn correlate(
         &self,
         product: &super::Correlation,
@@ -272,5 +272,28 @@ impl<T: Real> Engine for Cpu<T> {
             &from.values[from.start..],
             &mut to.values[to.start..],
         );
+    }
+
+    fn fused_fft(
+        &self,
+        fft: &Self::Fft,
+        sizes: [usize; 2],
+        vectors: std::ops::Range<usize>,
+        fused: &super::Fused<'_, Self>,
+        input: At<&Self::Values>,
+        output: At<&mut Self::Values>,
+    ) {
+        fused::fft(self, fft, sizes, vectors, fused, input, output);
+    }
+
+    fn combine(
+        &self,
+        maps: &super::Maps<'_, Self::Values>,
+        vectors: std::ops::Range<usize>,
+        cells: usize,
+        input: &Self::Values,
+        images: At<&mut Self::Values>,
+    ) {
+        fused::combine(maps, vectors, cells, input, &mut images.values[images.start..]);
     }
 }

@@ -2,14 +2,16 @@
 
 use std::f64::consts::PI;
 
-use cube_nufft_kernels::{Factors, LARGEST_PRIME, Launcher, LineFft, Precision, Side, Span};
+use cube_nufft_kernels::{
+    Factors, Fields, LARGEST_PRIME, Launcher, LineFft, Precision, Side, Span,
+};
 use num_complex::Complex64;
 
 use crate::recipe::{FftStep, rough_part, smooth_length};
 use crate::{Sign, recipe};
 
 pub(crate) struct Fft<L: Launcher> {
-    outer: usize,
+    pub(super) outer: usize,
     first: LineFft<L>,
     /// A convolution's transform back, and the bytes of one vector's spectrum.
     second: Option<(LineFft<L>, usize)>,
@@ -78,11 +80,13 @@ impl<L: Launcher> Fft<L> {
 
     /// # Safety
     /// The spans must hold `vectors` vectors, which at the working length are under `2^31` values.
+    /// `fields` are as [`LineFft::run`] needs them, and none unless the length is smooth.
     pub(super) unsafe fn run(
         &self,
         launcher: &L,
         vectors: usize,
         adjoint: bool,
+        fields: &Fields<'_, L::Buffer>,
         input: Span<'_, L::Buffer>,
         output: Span<'_, L::Buffer>,
     ) {
@@ -90,13 +94,13 @@ impl<L: Launcher> Fft<L> {
         // SAFETY: the caller vouches for the two ends, and the spectrum is sized for the middle.
         unsafe {
             let Some((second, bytes)) = &self.second else {
-                return self.first.run(adjoint, outer, input, output);
+                return self.first.run(adjoint, outer, fields, input, output);
             };
             let [first, second] =
                 if adjoint { [second, &self.first] } else { [&self.first, second] };
             let buffer = &launcher.allocate(vectors * bytes);
-            first.run(adjoint, outer, input, Span::whole(buffer));
-            second.run(adjoint, outer, Span::whole(buffer), output);
+            first.run(adjoint, outer, &Fields::NONE, input, Span::whole(buffer));
+            second.run(adjoint, outer, &Fields::NONE, Span::whole(buffer), output);
         }
     }
 }

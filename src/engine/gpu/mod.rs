@@ -5,18 +5,18 @@ mod fft;
 #[cfg(all(test, feature = "cuda"))]
 mod nvrtc_tests;
 
-use cube_nufft_kernels as kernels;
-use kernels::{Coordinates, Correction, Frames, Launcher, Precision, SortedPoints, Span};
+use std::ops::Range;
 
-use super::{At, Cloud, Correlation, Direction, Engine, Load, Slab};
+use cube_nufft_kernels as kernels;
+use kernels::{Coordinates, Correction, Fields, Frames, Launcher, Precision, SortedPoints, Span};
+
+use super::{At, Cloud, Correlation, Direction, Engine, Fused, Load, MAX_INDEXED, Maps, Slab};
 use crate::error::bounded;
 use crate::recipe::{Arithmetic, FftStep, Frame, Gridding, Slopes, Weights};
 use crate::{Error, Result};
 
 /// The most bytes in a buffer between stages, unless one vector needs more.
 const SLAB_BYTES: usize = 512 << 20;
-/// Kernels index the reals of a buffer with 32 bits.
-const MAX_INDEXED_VALUES: usize = (1 << 31) - 1;
 
 #[derive(Clone)]
 pub(crate) struct Gpu<L> {
@@ -81,6 +81,11 @@ fn spans<'a, B>(from: At<&'a Rows<B>>, to: At<&'a mut Rows<B>>) -> (Span<'a, B>,
     (from.values.span(from.start), to.values.span(to.start))
 }
 
+fn maps<'a, B>(maps: &Maps<'a, Rows<B>>) -> kernels::Maps<'a, B> {
+    let Span { buffer, spacing, .. } = maps.field.values.span(0);
+    kernels::Maps { buffer, spacing, coils: maps.coils, stack: maps.field.stack }
+}
+
 impl From<Slab> for kernels::Slab {
     fn from(Slab { first_set, sets, stack }: Slab) -> Self {
         Self { first_set, sets, stack }
@@ -96,12 +101,13 @@ impl<L: Launcher> Gpu<L> {
 
     /// Refuses a working buffer that the device or 32-bit indices cannot cover.
     fn check_working(&self, what: &'static str, values: &[usize]) -> Result<()> {
-        bounded(what, values, self.buffer_limit().min(MAX_INDEXED_VALUES)).map(drop)
+        bounded(what, values, self.buffer_limit().min(MAX_INDEXED)).map(drop)
     }
 }
 
 // Every launch below is safe because `Engine`'s callers size each buffer for its slab, slabs of
-// several vectors are within `slab_len`, and one vector is checked when it is planned.
+// several vectors are within `slab_len`, and one vector is checked when it is planned. Fields are
+// within `MAX_INDEXED`.
 impl<L: Launcher> Engine for Gpu<L> {
     type Coordinates = Rows<L::Buffer>;
     type Values = Rows<L::Buffer>;
@@ -256,7 +262,7 @@ impl<L: Launcher> Engine for Gpu<L> {
     ) {
         let slopes: Vec<_> = slopes.iter().map(|slope| &slope.buffer).collect();
         let factors = bytemuck::cast_slice(&product.factors);
-        // SAFETY: the caller sized the buffers, within `MAX_CORRELATED`; slopes are our own outputs.
+        // SAFETY: the caller sized the buffers, within `MAX_INDEXED`; slopes are our own outputs.
         unsafe {
             kernels::correlate(
                 &self.launcher,
@@ -279,7 +285,52 @@ impl<L: Launcher> Engine for Gpu<L> {
         to: At<&mut Self::Values>,
     ) {
         let (input, output) = spans(from, to);
+        let adjoint = direction == Direction::Adjoint;
         // SAFETY: see the note on this `impl`.
-        unsafe { fft.run(&self.launcher, vectors, direction == Direction::Adjoint, input, output) };
+        unsafe { fft.run(&self.launcher, vectors, adjoint, &Fields::NONE, input, output) };
+    }
+
+    fn fused_fft(
+        &self,
+        fft: &Self::Fft,
+        _: [usize; 2],
+        vectors: Range<usize>,
+        fused: &Fused<'_, Self>,
+        from: At<&Self::Values>,
+        to: At<&mut Self::Values>,
+    ) {
+        let spectrum = fused.spectrum.map(|spectrum| kernels::Spectrum {
+            buffer: &spectrum.values.buffer,
+            rows: fft.outer,
+            stack: spectrum.stack,
+        });
+        let fields = Fields { first_vector: vectors.start, maps: fused.maps.map(maps), spectrum };
+        let (input, output) = spans(from, to);
+        // SAFETY: see the note on this `impl`. Plans that take fields have smooth lengths.
+        unsafe { fft.run(&self.launcher, vectors.len(), true, &fields, input, output) };
+    }
+
+    fn combine(
+        &self,
+        coils: &Maps<'_, Self::Values>,
+        vectors: Range<usize>,
+        cells: usize,
+        input: &Self::Values,
+        images: At<&mut Self::Values>,
+    ) {
+        let Self { launcher, precision } = self;
+        let (input, images) = (&input.buffer, images.values.span(images.start));
+        // SAFETY: see the note on this `impl`. The input is a buffer of ours, with no padding.
+        unsafe {
+            kernels::combine_coils(
+                launcher,
+                *precision,
+                &maps(coils),
+                vectors,
+                cells,
+                input,
+                images,
+            );
+        }
     }
 }

@@ -4,20 +4,22 @@
 use std::collections::{BTreeSet, HashSet};
 use std::sync::{Arc, Mutex};
 
+use cube_nufft_kernels::cuda::{CudaModel, CudaProgram};
 use cube_nufft_kernels::{Arguments, DeviceError, Launcher, Precision};
-use cubecl::Compiler;
-use cubecl::features::{AtomicUsage, Plane};
-use cubecl::ir::{self, ElemType, FloatKind, Type};
 use cubecl::prelude::{CubeKernel, DeviceProperties, KernelId, TargetProperties};
-use cubecl_cpp::shared::{CompilationOptions, CppCompiler};
-use cubecl_cpp::target::Cuda;
-use cudarc::nvrtc::{CompileOptions, compile_ptx_with_opts};
 use num_complex::Complex64;
 
 use super::{Gpu, Rows};
 use crate::engine::{Correlation, Direction, Engine};
 use crate::plan::{Call, Job, Pipeline};
 use crate::{FftOptions, Options};
+
+const HOPPER: CudaModel = CudaModel {
+    architecture: 90,
+    processors: 132,
+    shared_bytes: 227 << 10,
+    memory_bytes: 80 << 30,
+};
 
 #[derive(Clone)]
 struct Offline {
@@ -28,34 +30,7 @@ struct Offline {
 
 impl Offline {
     fn hopper() -> Self {
-        let hardware = ir::HardwareProperties {
-            load_width: 128,
-            vector_register_count: None,
-            plane_size_min: 32,
-            plane_size_max: 32,
-            max_bindings: 1024,
-            max_shared_memory_size: 227 * 1024,
-            max_cube_count: (i32::MAX as u32, 65535, 65535),
-            max_units_per_cube: 1024,
-            max_cube_dim: (1024, 1024, 64),
-            num_streaming_multiprocessors: Some(132),
-            num_tensor_cores: None,
-            min_tensor_cores_dim: None,
-            num_cpu_cores: None,
-            last_level_cache_size: None,
-            max_vector_size: usize::MAX,
-            cube_mma_reserved_shared_memory: 0,
-        };
-        let memory = ir::MemoryDeviceProperties::new(20 << 30, 512);
-        let timing = cubecl::profile::TimingMethod::Device;
-        let mut properties =
-            DeviceProperties::new(Default::default(), memory, hardware, timing, Default::default());
-        cubecl_cpp::shared::register_supported_types(&mut properties);
-        properties.register_atomic_type_usage(
-            Type::atomic(ElemType::Float(FloatKind::F64)),
-            AtomicUsage::Add,
-        );
-        properties.features.plane.insert(Plane::Ops);
+        let properties = HOPPER.properties();
         Self { properties: Arc::new(properties), compiled: Arc::default(), names: Arc::default() }
     }
 }
@@ -97,22 +72,13 @@ impl Launcher for Offline {
         if !self.compiled.lock().unwrap().insert(kernel.id()) {
             return;
         }
-        let mut options = CompilationOptions::default();
-        options.supports_features.grid_constants = true;
-        let definition = kernel.define();
-        let name = definition.settings.kernel_name.clone();
-        let compiled = CppCompiler::<Cuda>::default().compile(definition, &options).unwrap();
-        assert!(compiled.shared_memory_size <= self.properties.hardware.max_shared_memory_size);
-        let source = compiled.to_string();
+        let CudaProgram { name, source, ptx, shared_bytes } = HOPPER.compile(&*kernel).unwrap();
+        assert!(ptx.to_src().contains(&name) && shared_bytes <= HOPPER.shared_bytes);
         if let Some(folder) = std::env::var_os("CUBE_NUFFT_DUMP") {
             let commented = format!("// {:?}\n{source}", kernel.id());
             std::fs::write(std::path::Path::new(&folder).join(format!("{name}.cu")), commented)
                 .unwrap();
         }
-        let include = format!("{}/include", std::env::var("CUDA_PATH").expect("CUDA_PATH is set"));
-        let include_paths = vec![format!("{include}/cccl"), include];
-        let options = CompileOptions { arch: Some("sm_90"), include_paths, ..Default::default() };
-        assert!(compile_ptx_with_opts(source, options).unwrap().to_src().contains(&name));
         let module = kernel.name().split('<').next().and_then(|path| path.rsplit("::").nth(1));
         self.names.lock().unwrap().extend(module.map(String::from));
     }

@@ -1,0 +1,146 @@
+//! The stages of one call, and the walk of a batch through them.
+
+use std::borrow::{Borrow, BorrowMut};
+
+use super::build::{PlannedFft, Tables};
+use super::slabs::slabs;
+use super::{Call, Pipeline};
+use crate::engine::{At, Direction, Engine, Fused, Maps, Slab};
+
+pub(super) enum Stage<'a, E: Engine> {
+    Spread(&'a E::Points, Direction),
+    Fft(&'a E::Fft, Direction),
+    FusedFft(&'a E::Fft, [usize; 2], Fused<'a, E>),
+    Interpolate(&'a E::Points, Direction, Option<usize>),
+    Combine(&'a Maps<'a, E::Values>, usize),
+}
+
+impl<E: Engine> Stage<'_, E> {
+    /// `first` is the index of the slab's first vector in the batch.
+    pub fn run(
+        &self,
+        engine: &E,
+        first: usize,
+        slab: Slab,
+        from: At<&E::Values>,
+        to: At<&mut E::Values>,
+    ) {
+        let vectors = first..first + slab.vectors();
+        match *self {
+            Self::Spread(points, direction) => engine.spread(points, slab, direction, from, to),
+            Self::Fft(fft, direction) => engine.fft(fft, slab.vectors(), direction, from, to),
+            Self::FusedFft(fft, sizes, ref fused) => {
+                engine.fused_fft(fft, sizes, vectors, fused, from, to)
+            }
+            Self::Interpolate(points, direction, slope) => {
+                engine.interpolate(points, slab, direction, slope, from, to)
+            }
+            Self::Combine(maps, cells) => engine.combine(maps, vectors, cells, from.values, to),
+        }
+    }
+
+    /// How many values it may hold for each vector, besides its input and output.
+    fn scratch(&self, engine: &E) -> usize {
+        match self {
+            Self::Spread(points, _) => engine.spread_scratch(points),
+            Self::FusedFft(_, [grid, _], _) => *grid,
+            _ => 0,
+        }
+    }
+}
+
+impl<E: Engine> Pipeline<E> {
+    /// Takes each slab through all stages but the last, then calls
+    /// `finish(last stage, first vector, slab, that stage's input)`.
+    pub(super) fn run_until_last(
+        &self,
+        call: Call,
+        vectors: usize,
+        fused: &Fused<'_, E>,
+        input: &E::Values,
+        mut finish: impl FnMut(&Stage<'_, E>, usize, Slab, At<&E::Values>),
+    ) {
+        let (engine, sets) = (&self.engine, self.signature.sets());
+        let Some(tables) = &self.tables else { return };
+        let stages = self.stages(tables, call, fused);
+        let [earlier @ .., (last, _)] = &stages[..] else { return };
+        let input_len = self.signature.len(call.sides()[0]);
+        let widths = stages.iter().map(|(stage, len)| stage.scratch(engine).max(*len));
+        let widest = widths.fold(input_len, usize::max);
+        let coils = match &stages[0].0 {
+            Stage::FusedFft(.., Fused { maps: Some(maps), .. }) => maps.coils,
+            _ => 1,
+        };
+
+        for (first, slab) in slabs(sets, vectors / sets, engine.slab_len() / widest) {
+            let mut previous: Option<E::Buffer> = None;
+            let input = At { values: input, start: first / coils * input_len };
+            for (stage, len) in earlier {
+                let mut next = engine.allocate(slab.vectors() * len);
+                let from = previous.as_ref().map_or(input, |buffer| At::start_of(buffer.borrow()));
+                stage.run(engine, first, slab, from, At::start_of(next.borrow_mut()));
+                previous = Some(next);
+            }
+            finish(
+                last,
+                first,
+                slab,
+                previous.as_ref().map_or(input, |buffer| At::start_of(buffer.borrow())),
+            );
+        }
+    }
+
+    /// The stages in order, each with the length of the vectors that it writes.
+    fn stages<'a>(
+        &'a self,
+        tables: &'a Tables<E>,
+        call: Call,
+        fused: &Fused<'a, E>,
+    ) -> Vec<(Stage<'a, E>, usize)> {
+        let (ffts, direction) = (&tables.ffts, call.direction);
+        let output_len = self.signature.len(call.sides()[1]);
+        let table =
+            |fft: &'a PlannedFft<E>| fft.get(&self.engine, call.slope == Some(fft.step.axis));
+        let to_grid = |(index, fft): (usize, &'a PlannedFft<E>)| {
+            let sizes = fft.step.sizes();
+            let maps = fused.maps.filter(|_| index + 1 == ffts.len());
+            match (maps, fused.spectrum.filter(|_| index == 0)) {
+                (None, None) => (Stage::Fft(table(fft), Direction::Adjoint), sizes[0]),
+                (maps, spectrum) => {
+                    let stage = Stage::FusedFft(table(fft), sizes, Fused { maps, spectrum });
+                    (stage, sizes[usize::from(spectrum.is_some())])
+                }
+            }
+        };
+        let to_grid = ffts.iter().enumerate().rev().map(to_grid);
+        let from_grid = |fft| (Stage::Fft(table(fft), Direction::Forward), fft.step.sizes()[1]);
+        let from_grid = ffts.iter().map(from_grid);
+        let combine = fused.maps.map(|maps| (Stage::Combine(maps, output_len), output_len));
+        if fused.spectrum.is_some() {
+            return to_grid.chain(from_grid.skip(1)).chain(combine).collect();
+        }
+
+        let slope = call.slope.filter(|_| ffts.is_empty());
+        let spread = |points: &'a Option<E::Points>, grid: Option<usize>| {
+            Some((Stage::Spread(points.as_ref()?, direction), grid.unwrap_or(output_len)))
+        };
+        let interpolate = |points: &'a Option<E::Points>| {
+            Some((Stage::Interpolate(points.as_ref()?, direction, slope), output_len))
+        };
+        match direction {
+            Direction::Forward => {
+                let spread = spread(&self.sources, ffts.first().map(|fft| fft.step.sizes()[0]));
+                spread
+                    .into_iter()
+                    .chain(from_grid)
+                    .chain(interpolate(&self.targets))
+                    .chain(combine)
+                    .collect()
+            }
+            Direction::Adjoint => {
+                let spread = spread(&self.targets, ffts.last().map(|fft| fft.step.sizes()[1]));
+                spread.into_iter().chain(to_grid).chain(interpolate(&self.sources)).collect()
+            }
+        }
+    }
+}
