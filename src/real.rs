@@ -23,13 +23,8 @@ pub trait Sealed: rustfft::FftNum + bytemuck::Pod + SimdFloatElement {
 
     fn stages() -> &'static Stages<Self>;
     fn narrow(value: f64) -> Self;
-    /// The complex values of `a` and `b` in turn.
-    fn interleave_pairs<S: Simd>(
-        a: Self::Vector<S>,
-        b: Self::Vector<S>,
-    ) -> (Self::Vector<S>, Self::Vector<S>);
-    /// The sum of a vector that holds complex values.
-    fn sum_pairs<S: Simd>(line: Self::Vector<S>) -> Complex<Self>;
+    /// `value` in every pair of lanes.
+    fn splat_pair<S: Simd>(simd: S, value: &Complex<Self>) -> Self::Vector<S>;
 }
 
 impl Sealed for f32 {
@@ -47,17 +42,8 @@ impl Sealed for f32 {
     }
 
     #[inline(always)]
-    fn interleave_pairs<S: Simd>(a: f32x16<S>, b: f32x16<S>) -> (f32x16<S>, f32x16<S>) {
-        let (low, high) = a.bitcast::<f64x8<S>>().interleave(b.bitcast::<f64x8<S>>());
-        (low.bitcast(), high.bitcast())
-    }
-
-    #[inline(always)]
-    fn sum_pairs<S: Simd>(line: f32x16<S>) -> Complex<Self> {
-        let (low, high) = line.split();
-        let (low, high) = (low + high).split();
-        let sum = low + high;
-        Complex::new(sum[0] + sum[2], sum[1] + sum[3])
+    fn splat_pair<S: Simd>(simd: S, value: &Complex<Self>) -> f32x16<S> {
+        f64x8::splat(simd, bytemuck::cast::<_, f64>(*value)).bitcast()
     }
 }
 
@@ -76,18 +62,7 @@ impl Sealed for f64 {
     }
 
     #[inline(always)]
-    fn interleave_pairs<S: Simd>(a: f64x8<S>, b: f64x8<S>) -> (f64x8<S>, f64x8<S>) {
-        let simd = a.token();
-        let low = [a[0], a[1], b[0], b[1], a[2], a[3], b[2], b[3]];
-        let high = [a[4], a[5], b[4], b[5], a[6], a[7], b[6], b[7]];
-        (low.simd_into(simd), high.simd_into(simd))
-    }
-
-    #[inline(always)]
-    fn sum_pairs<S: Simd>(line: f64x8<S>) -> Complex<Self> {
-        let (low, high) = line.split();
-        let (low, high) = (low + high).split();
-        let sum = low + high;
-        Complex::new(sum[0], sum[1])
+    fn splat_pair<S: Simd>(simd: S, value: &Complex<Self>) -> f64x8<S> {
+        f64x8::block_splat([value.re, value.im].simd_into(simd))
     }
 }

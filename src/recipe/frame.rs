@@ -114,8 +114,8 @@ impl Frame {
 }
 
 /// `turns` as an angle in `[-π, π)`.
-#[inline]
-pub(crate) fn angle(turns: u64) -> f64 {
+#[cfg(test)]
+fn angle(turns: u64) -> f64 {
     turns as i64 as f64 * (std::f64::consts::TAU / 2f64.powi(64))
 }
 

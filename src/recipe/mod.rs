@@ -12,7 +12,7 @@ mod type3;
 mod window;
 
 pub(crate) use fourier::{FftStep, Side, padded_shape, rough_part, smooth_length};
-pub(crate) use frame::{Frame, angle};
+pub(crate) use frame::Frame;
 pub(crate) use slopes::Slopes;
 pub(crate) use type3::{Boxes, Type3Recipe, Weights};
 pub(crate) use window::Window;

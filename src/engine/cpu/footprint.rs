@@ -1,281 +1,556 @@
 //! The inner loops: points against a tile, a row of a window at a time.
 //!
-//! A row is read and written as whole, aligned lines, with the taps shifted to match. Unaligned
-//! stores would straddle cache lines, and stall the next point's loads wherever the two overlap.
-//! Everything here is inlined into a function that is compiled once for each instruction set.
+//! Rows are whole, aligned lines. Unaligned stores would straddle cache lines, and stall the next
+//! point's loads wherever the two overlap.
 
-use std::marker::PhantomData;
+use std::borrow::Borrow;
+use std::ops::Range;
 
+use bytemuck::{Zeroable, cast_slice};
 use fearless_simd::prelude::*;
+use fearless_simd::{Level, dispatch};
 use num_complex::Complex;
 
-use super::memory::{Line, lines_of, lines_of_mut};
-use super::points::Tag;
+use super::memory::{Disjoint, Line, prefetch};
+use super::points::{LOOK_AHEAD, Place, Point, Points};
+use super::taps::Polynomials;
 use super::tiling::Tiling;
+use super::unroll::unroll;
+use super::wide::Wide;
 use crate::Real;
+use crate::engine::Direction;
+use crate::recipe::Window;
 
-/// Points whose taps are evaluated together, so that their chains of products overlap.
+/// How many planes or rows apart two windows may start, and still be spread together.
+const APART: usize = 4;
+/// Points whose polynomials are evaluated together, so that their chains of products overlap.
 const TOGETHER: usize = 4;
-/// The most points in one call.
-pub(super) const BLOCK: usize = 16;
+const MAX_WIDTH: usize = 16;
 
-/// Runs `$body` with the best instruction set, and with `$footprint` specialised for the tiling.
-macro_rules! with_footprint {
-    ($tiling:expr, $slope:expr, $footprint:ident => $body:expr) => {
-        match $tiling.dims {
-            1 => with_footprint!(@lines 1, $tiling, $slope, $footprint => $body),
-            2 => with_footprint!(@lines 2, $tiling, $slope, $footprint => $body),
-            _ => with_footprint!(@lines 3, $tiling, $slope, $footprint => $body),
+/// Wider windows would never be the fastest in `f32`.
+const fn widest<T: Real>() -> usize {
+    if T::LANES == 16 { 9 } else { MAX_WIDTH }
+}
+
+pub(super) fn is_compiled<T: Real>(tiling: &Tiling) -> bool {
+    tiling.window.width <= widest::<T>()
+}
+
+/// Calls the method of `Walk` that is specialised for the tiling and the best instruction set.
+macro_rules! specialised {
+    ($footprint:ident.$method:ident $arguments:tt) => {
+        match $footprint.points.tiling.dims {
+            1 => specialised!(@lines 1, $footprint.$method $arguments),
+            2 => specialised!(@lines 2, $footprint.$method $arguments),
+            _ => specialised!(@lines 3, $footprint.$method $arguments),
         }
     };
-    (@lines $dims:literal, $tiling:expr, $($rest:tt)+) => {
-        if const { T::LANES == 16 } {
-            with_footprint!(@level $dims, 2, $tiling, $($rest)+)
-        } else {
-            match $tiling.lines {
-                ..=3 => with_footprint!(@level $dims, 3, $tiling, $($rest)+),
-                4 => with_footprint!(@level $dims, 4, $tiling, $($rest)+),
-                _ => with_footprint!(@level $dims, 5, $tiling, $($rest)+),
-            }
+    (@lines $dims:literal, $footprint:ident $($call:tt)+) => {
+        match $footprint.points.tiling.lines {
+            1 if const { $dims > 1 } => specialised!(@level $dims, 1, $footprint $($call)+),
+            2 => specialised!(@level $dims, 2, $footprint $($call)+),
+            3 if const { T::LANES == 8 } => specialised!(@level $dims, 3, $footprint $($call)+),
+            4 if const { T::LANES == 8 } => specialised!(@level $dims, 4, $footprint $($call)+),
+            5 if const { T::LANES == 8 } => specialised!(@level $dims, 5, $footprint $($call)+),
+            _ => unreachable!("only tilings that are compiled are chosen"),
         }
     };
-    (@level $dims:literal, $lines:literal, $tiling:expr, $slope:expr, $footprint:ident => $body:expr) => {
-        fearless_simd::dispatch!(fearless_simd::Level::new(), simd => {
-            let mut $footprint = Footprint::<_, T, $dims, $lines>::new(simd, $tiling, $slope);
-            $body
+    (@level $dims:literal, $lines:literal, $footprint:ident.$method:ident($($argument:expr),+)) => {
+        dispatch!($footprint.level, simd => {
+            Walk::<_, T, $dims, $lines>::new(simd, $footprint)
+                .$method(&mut $footprint.block, $($argument),+)
         })
     };
 }
 
-pub(super) use with_footprint;
+/// For each axis but the last, a line for each tap, whose lanes are points. Zeros lie either side.
+type OuterTaps = [[Line; APART + MAX_WIDTH + APART]; 2];
 
-/// One point's taps.
-#[derive(Clone, Copy)]
-struct Taps<const D: usize> {
-    /// Along each axis but the last.
-    outer: [[Line; 2]; D],
-    /// Along the last: complex, and shifted to the lines that they meet.
-    inner: [Line; 5],
+/// As many points as a line has lanes. They go through each step together, as steps with short
+/// chains of operations let the processor overlap many points.
+struct Block<T> {
+    outer: OuterTaps,
+    /// For each point, the lines of [`Polynomials::shifted`].
+    inner: [[Line; 3]; 16],
+    /// For each point, the terms that add up to its value.
+    terms: [Line; 16],
+    values: [Complex<T>; 16],
 }
 
-/// A window in `D` dimensions whose rows meet at most `L` lines.
-pub(super) struct Footprint<'a, S, T, const D: usize, const L: usize> {
-    polynomials: [&'a [[Line; 2]]; D],
-    walk: Walk<S, T, D, L>,
-    taps: [Taps<D>; BLOCK],
+/// One thread's means of spreading and interpolating.
+pub(super) struct Footprint<'a, T> {
+    level: Level,
+    points: &'a Points<T>,
+    direction: Direction,
+    slope: Option<usize>,
+    block: Block<T>,
 }
 
-/// The way through a window. Loops take a copy, which stores to the tile cannot be feared to change.
+impl<'a, T: Real> Footprint<'a, T> {
+    /// Along `slope`, the window is replaced by its derivative.
+    pub fn new(points: &'a Points<T>, direction: Direction, slope: Option<usize>) -> Self {
+        let (outer, inner, terms, values) = Zeroable::zeroed();
+        Self {
+            level: Level::new(),
+            points,
+            direction,
+            slope,
+            block: Block { outer, inner, terms, values },
+        }
+    }
+
+    /// Adds the `values` of some sorted points to their tile.
+    pub fn spread(&mut self, points: Range<usize>, values: &[Complex<T>], tile: &mut [Line]) {
+        specialised!(self.spread(points, values, tile))
+    }
+
+    /// Writes the values of some sorted points, among those from `start` on.
+    ///
+    /// # Safety
+    /// No other thread may be using those points' values.
+    pub unsafe fn interpolate(
+        &mut self,
+        points: Range<usize>,
+        tile: &[Line],
+        values: &Disjoint<'_, Complex<T>>,
+        start: usize,
+    ) {
+        let values = values.after(start);
+        // SAFETY: the caller's promise is the same.
+        unsafe { specialised!(self.interpolate(points, tile, values)) }
+    }
+}
+
+/// A window in `D` dimensions whose rows meet `L` lines. It is a copy of all that the loops need,
+/// which stores to the tile cannot be feared to change.
 #[derive(Clone, Copy)]
-struct Walk<S, T, const D: usize, const L: usize> {
+struct Walk<'a, S, T, const D: usize, const L: usize> {
     simd: S,
     width: usize,
     /// In lines.
-    row_stride: usize,
     plane_stride: usize,
-    real: PhantomData<T>,
+    row_stride: usize,
+    /// From a window's first line to past its last.
+    reach: usize,
+    sorted: &'a [Point<T, D>],
+    /// Empty if points have none.
+    weights: &'a [Complex<T>],
+    direction: Direction,
+    polynomials: [&'a Polynomials<T>; D],
+    terms: usize,
+    shifted: &'a [Line],
 }
 
-impl<S: Simd, T: Real, const D: usize, const L: usize> Walk<S, T, D, L> {
+#[expect(clippy::needless_range_loop, reason = "each index serves several arrays")]
+impl<'a, S: Simd, T: Real, const D: usize, const L: usize> Walk<'a, S, T, D, L> {
+    /// A bound on the width that the compiler knows, so that it unrolls loops over taps.
+    const WIDEST: usize =
+        if L * T::LANES / 2 < widest::<T>() { L * T::LANES / 2 } else { widest::<T>() };
+
+    #[inline(always)]
+    fn new(simd: S, footprint: &Footprint<'a, T>) -> Self {
+        let Footprint { points, direction, slope, .. } = *footprint;
+        let Tiling {
+            window: &Window { width, .. }, strides: [plane_stride, row_stride, _], ..
+        } = points.tiling;
+        let polynomials: [_; D] =
+            std::array::from_fn(|axis| &points.polynomials[usize::from(slope == Some(axis))]);
+        assert!((2..=Self::WIDEST).contains(&width) && row_stride >= L);
+        Self {
+            simd,
+            width,
+            plane_stride,
+            // A row of one line is always a strip's, and a constant stride is quicker.
+            row_stride: if L == 1 { 1 } else { row_stride },
+            reach: (width - 1) * [0, row_stride, row_stride + plane_stride][D - 1] + L,
+            sorted: points.sorted(),
+            weights: points.weights.as_ref().map_or(&[], Borrow::borrow),
+            direction,
+            polynomials,
+            terms: polynomials[D - 1].terms,
+            shifted: &polynomials[D - 1].shifted,
+        }
+    }
+
     #[inline(always)]
     fn splat(self, value: T) -> T::Vector<S> {
         T::Vector::<S>::splat(self.simd, value)
     }
 
-    /// The lines from the first that the window at `cell` meets to the last.
+    /// One point's lane of a line of taps, in every lane.
     #[inline(always)]
-    fn reach(self, cell: u32) -> std::ops::Range<usize> {
-        let strides = [0, self.row_stride, self.row_stride + self.plane_stride];
-        let start = cell as usize / (T::LANES / 2);
-        start..start + (self.width - 1) * strides[D - 1] + L
+    fn tap(self, taps: &Line, lane: usize) -> T::Vector<S> {
+        self.splat(cast_slice(std::slice::from_ref(taps))[lane % T::LANES])
     }
 
-    /// Calls `visit(line, row's start within the reach, row's tap)` for each line of the window.
     #[inline(always)]
-    fn each_line(
-        self,
-        cell: u32,
-        taps: &Taps<D>,
-        mut visit: impl FnMut(usize, usize, T::Vector<S>),
-    ) {
-        let outer = |axis: usize| &bytemuck::cast_slice::<_, T>(&taps.outer[axis])[..self.width];
-        if D == 1 {
-            for line in 0..L {
-                visit(line, 0, self.splat(T::one()));
-            }
-        } else if D == 2 {
-            for (row, &tap) in outer(0).iter().enumerate() {
-                for line in 0..L {
-                    visit(line, row * self.row_stride, self.splat(tap));
+    fn each_tap(self, mut visit: impl FnMut(usize)) {
+        unroll!(tap < Self::WIDEST => if tap < self.width { visit(tap) });
+    }
+
+    /// Multiplies the `values` of the sorted points from `first` on by their weights.
+    #[inline(always)]
+    fn weigh(self, first: usize, values: &mut [Complex<T>; 16]) {
+        let Some(weights) = self.weights.get(first..first + T::LANES) else { return };
+        let sign = if self.direction == Direction::Adjoint { -T::one() } else { T::one() };
+        let weight = Wide::<S, T>::from_row(self.simd, weights);
+        (Wide::from_row(self.simd, values) * Wide { im: weight.im * sign, ..weight })
+            .to_row(values);
+    }
+
+    /// Evaluates the taps of a line's worth of points, along each axis but the last.
+    #[inline(always)]
+    fn evaluate_outer(self, points: &[Point<T, D>], outer: &mut OuterTaps) {
+        let points = &points[..T::LANES];
+        for axis in 0..D - 1 {
+            let Polynomials { halves, parity, .. } = self.polynomials[axis];
+            let offset = T::Vector::<S>::from_fn(
+                self.simd,
+                #[inline(always)]
+                |lane| points[lane].offsets[axis],
+            );
+            let (square, taps) = (offset * offset, &mut outer[axis][APART..][..self.width]);
+            let mut rest = &halves[..];
+            for tap in 0..self.width.div_ceil(2) {
+                let pairs;
+                (pairs, rest) = rest.split_at(self.terms.div_ceil(2));
+                let (mut odd, mut even) = (self.splat(pairs[0][0]), self.splat(pairs[0][1]));
+                for pair in &pairs[1..] {
+                    odd = odd.mul_add(square, self.splat(pair[0]));
+                    even = even.mul_add(square, self.splat(pair[1]));
                 }
+                let mirrored = (even - odd * offset) * self.splat(*parity);
+                taps[self.width - 1 - tap].store::<S, T>(mirrored);
+                taps[tap].store::<S, T>(odd.mul_add(offset, even));
             }
-        } else if cell as usize % (T::LANES / 2) + self.width <= (L - 1) * (T::LANES / 2) {
-            // With this many rows, skipping an unused line is worth a mispredicted branch.
-            self.each_of_volume([outer(0), outer(1)], L - 1, visit);
-        } else {
-            self.each_of_volume([outer(0), outer(1)], L, visit);
         }
     }
 
+    /// Evaluates the taps of the first `lanes` points along the last axis.
     #[inline(always)]
-    fn each_of_volume(
+    fn evaluate_inner(
         self,
-        taps: [&[T]; 2],
-        lines: usize,
-        mut visit: impl FnMut(usize, usize, T::Vector<S>),
+        points: &[Point<T, D>],
+        lanes: usize,
+        inner: &mut [[Line; 3]; 16],
+        meanwhile: impl Fn(usize),
     ) {
-        for (plane, &outer) in taps[0].iter().enumerate() {
-            for (row, &middle) in taps[1].iter().enumerate() {
-                let tap = self.splat(outer) * self.splat(middle);
+        let (lines, len) = (L.div_ceil(2), self.terms * L.div_ceil(2));
+        let table = &self.shifted[..T::LANES / 2 * len];
+        let groups =
+            points.as_chunks::<TOGETHER>().0.iter().zip(inner.as_chunks_mut::<TOGETHER>().0);
+        for (group, (points, inner)) in groups.take(lanes.div_ceil(TOGETHER)).enumerate() {
+            let mut offsets = [self.splat(T::zero()); TOGETHER];
+            let (mut starts, mut taps) = ([0; TOGETHER], [[offsets[0]; 3]; TOGETHER]);
+            for point in 0..TOGETHER {
+                meanwhile(group * TOGETHER + point);
+                offsets[point] = self.splat(points[point].offsets[D - 1]);
+                starts[point] = points[point].place.shift() % (T::LANES / 2) * len;
                 for line in 0..lines {
-                    visit(line, plane * self.plane_stride + row * self.row_stride, tap);
+                    taps[point][line] = table[starts[point] + line].load::<S, T>(self.simd);
+                }
+            }
+            for term in 1..self.terms {
+                unroll!(point < TOGETHER => for line in 0..lines {
+                    // SAFETY: the table has `terms * lines` lines for each shift within a line.
+                    let coefficients = unsafe { table.get_unchecked(starts[point] + term * lines + line) };
+                    taps[point][line] = taps[point][line].mul_add(offsets[point], coefficients.load::<S, T>(self.simd));
+                });
+            }
+            unroll!(point < TOGETHER => for line in 0..lines {
+                inner[point][line].store::<S, T>(taps[point][line]);
+            });
+        }
+    }
+
+    /// A point's taps along the last axis, each twice, and shifted to the lines that they meet.
+    #[inline(always)]
+    fn row(self, inner: &[Line; 3]) -> [T::Vector<S>; L] {
+        let mut taps = [inner[L.div_ceil(2) - 1].load::<S, T>(self.simd); L];
+        for line in 0..L / 2 {
+            let real = inner[line].load::<S, T>(self.simd);
+            (taps[2 * line], taps[2 * line + 1]) = real.interleave(real);
+        }
+        taps
+    }
+
+    #[inline(always)]
+    fn scaled(self, mut row: [T::Vector<S>; L], factor: T::Vector<S>) -> [T::Vector<S>; L] {
+        for line in 0..L {
+            row[line] *= factor;
+        }
+        row
+    }
+
+    /// Evaluates the taps of the points from `first` on. Returns them, and those that lie ahead.
+    #[inline(always)]
+    fn begin(
+        self,
+        block: &mut Block<T>,
+        first: usize,
+        lanes: usize,
+        values: *const Complex<T>,
+    ) -> [&'a [Point<T, D>]; 2] {
+        let (points, ahead) = self.sorted[first..][..T::LANES + LOOK_AHEAD].split_at(LOOK_AHEAD);
+        self.evaluate_outer(points, &mut block.outer);
+        self.evaluate_inner(
+            points,
+            lanes,
+            &mut block.inner,
+            #[inline(always)]
+            |lane| {
+                if D == 1 {
+                    prefetch(values, ahead[lane].index as usize)
+                }
+            },
+        );
+        [&points[..lanes], &ahead[..lanes]]
+    }
+
+    /// A row of a point's window, times its value.
+    #[inline(always)]
+    fn terms(self, block: &Block<T>, lane: usize) -> [T::Vector<S>; L] {
+        self.scaled(
+            self.row(&block.inner[lane % 16]),
+            T::splat_pair(self.simd, &block.values[lane % 16]),
+        )
+    }
+
+    #[inline(always)]
+    fn spread(
+        self,
+        block: &mut Block<T>,
+        sorted: Range<usize>,
+        values: &[Complex<T>],
+        tile: &mut [Line],
+    ) {
+        let last_start = tile.len().checked_sub(self.reach).expect("a tile holds a window");
+        for first in sorted.clone().step_by(T::LANES) {
+            let lanes = T::LANES.min(sorted.end - first);
+            for (value, point) in block.values.iter_mut().zip(&self.sorted[first..][..lanes]) {
+                *value = values[point.index as usize];
+            }
+            let [points, ahead] = self.begin(block, first, lanes, values.as_ptr());
+            self.weigh(first, &mut block.values);
+            let mut lane = 0;
+            while lane < lanes {
+                if D > 1 {
+                    prefetch(values.as_ptr(), ahead[lane].index as usize);
+                }
+                let (place, terms) = (points[lane].place, self.terms(block, lane));
+                if const { D == 3 && L > 1 }
+                    && let Some(next) = points.get(lane + 1)
+                    && let Some(pair) = self.pair([place, next.place])
+                {
+                    prefetch(values.as_ptr(), ahead[lane + 1].index as usize);
+                    self.spread_pair(
+                        &block.outer,
+                        lane,
+                        pair,
+                        [terms, self.terms(block, lane + 1)],
+                        tile,
+                    );
+                    lane += 2;
+                } else {
+                    assert!(place.line() <= last_start);
+                    self.spread_one(&block.outer, lane, terms, &mut tile[place.line()..]);
+                    lane += 1;
                 }
             }
         }
+    }
+
+    #[inline(always)]
+    fn spread_one(
+        self,
+        outer: &OuterTaps,
+        lane: usize,
+        terms: [T::Vector<S>; L],
+        reach: &mut [Line],
+    ) {
+        if const { D == 1 } {
+            for line in 0..L {
+                reach[line].store::<S, T>(reach[line].load::<S, T>(self.simd) + terms[line]);
+            }
+            return;
+        }
+        for plane in 0..if D == 3 { self.width } else { 1 } {
+            let terms = if D == 3 {
+                self.scaled(terms, self.tap(&outer[0][APART + plane], lane))
+            } else {
+                terms
+            };
+            let mut start = plane * self.plane_stride;
+            self.each_tap(
+                #[inline(always)]
+                |row| {
+                    let tap = self.tap(&outer[D.saturating_sub(2)][APART + row], lane);
+                    for line in 0..L {
+                        // SAFETY: `reach` ends after the last line of the window's last row.
+                        let sum = unsafe { reach.get_unchecked_mut(start + line) };
+                        sum.store::<S, T>(terms[line].mul_add(tap, sum.load::<S, T>(self.simd)));
+                    }
+                    start += self.row_stride;
+                },
+            );
+        }
+    }
+
+    /// The box around two windows, if they have most of its lines in common.
+    #[inline(always)]
+    fn pair(self, places: [Place; 2]) -> Option<Pair> {
+        let [a, b] = [places[0].plane_and_row(), places[1].plane_and_row()];
+        let past = |own: [usize; 2], other: [usize; 2]| {
+            [own[0].saturating_sub(other[0]), own[1].saturating_sub(other[1])]
+        };
+        let insets = [past(a, b), past(b, a)];
+        let corner = |point: usize| {
+            places[point].line()
+                - insets[point][0] * self.plane_stride
+                - insets[point][1] * self.row_stride
+        };
+        let apart = [a[0].abs_diff(b[0]), a[1].abs_diff(b[1])];
+        let near = apart[0].max(apart[1]) <= APART && 2 * (apart[0] + apart[1]) <= self.width;
+        let size = [self.width + apart[0], self.width + apart[1]];
+        (near && corner(0) == corner(1)).then_some(Pair { line: corner(0), size, insets })
+    }
+
+    /// Spreading is bound by stores, of which two points together need little more than one.
+    #[inline(always)]
+    fn spread_pair(
+        self,
+        outer: &OuterTaps,
+        lane: usize,
+        Pair { line, size: [planes, rows], insets }: Pair,
+        terms: [[T::Vector<S>; L]; 2],
+        tile: &mut [Line],
+    ) {
+        let reach = &mut tile[line..]
+            [..(planes - 1) * self.plane_stride + (rows - 1) * self.row_stride + L];
+        let taps = |point: usize, axis: usize, len: usize| {
+            &outer[axis][APART - insets[point][axis]..][..len]
+        };
+        let (plane_taps, row_taps) =
+            ([taps(0, 0, planes), taps(1, 0, planes)], [taps(0, 1, rows), taps(1, 1, rows)]);
+        for plane in 0..planes {
+            let first = self.scaled(terms[0], self.tap(&plane_taps[0][plane], lane));
+            let second = self.scaled(terms[1], self.tap(&plane_taps[1][plane], lane + 1));
+            for row in 0..rows {
+                let taps =
+                    [self.tap(&row_taps[0][row], lane), self.tap(&row_taps[1][row], lane + 1)];
+                let start = plane * self.plane_stride + row * self.row_stride;
+                for line in 0..L {
+                    // SAFETY: `reach` ends after the last line of the box's last row.
+                    let sum = unsafe { reach.get_unchecked_mut(start + line) };
+                    let partial = first[line].mul_add(taps[0], sum.load::<S, T>(self.simd));
+                    sum.store::<S, T>(second[line].mul_add(taps[1], partial));
+                }
+            }
+        }
+    }
+
+    /// # Safety
+    /// No other thread may be using the points' values.
+    #[inline(always)]
+    unsafe fn interpolate(
+        self,
+        block: &mut Block<T>,
+        sorted: Range<usize>,
+        tile: &[Line],
+        values: Disjoint<'_, Complex<T>>,
+    ) {
+        let last_start = tile.len().checked_sub(self.reach).expect("a tile holds a window");
+        for first in sorted.clone().step_by(T::LANES) {
+            let [points, ahead] =
+                self.begin(block, first, T::LANES.min(sorted.end - first), values.as_ptr());
+            for (lane, (point, terms)) in points.iter().zip(&mut block.terms).enumerate() {
+                if D > 1 {
+                    prefetch(values.as_ptr(), ahead[lane].index as usize);
+                }
+                assert!(point.place.line() <= last_start);
+                let row = self.sum_rows(&block.outer, lane, &tile[point.place.line()..]);
+                let taps = self.row(&block.inner[lane]);
+                let mut total = row[0] * taps[0];
+                for line in 1..L {
+                    total = row[line].mul_add(taps[line], total);
+                }
+                terms.store::<S, T>(total);
+            }
+            self.add_up(&block.terms).to_row(&mut block.values);
+            self.weigh(first, &mut block.values);
+            for (point, &value) in points.iter().zip(&block.values) {
+                // SAFETY: the caller vouches for this point's value.
+                let target = unsafe { values.part(point.index as usize, 1) };
+                target[0] = value;
+            }
+        }
+    }
+
+    /// The sum of each line's complex values, in the lane of that line.
+    #[inline(always)]
+    fn add_up(self, terms: &[Line; 16]) -> Wide<S, T> {
+        let mut sums = [Wide::<S, T>::splat(self.simd, Complex::zeroed()); 8];
+        unroll!(index < T::LANES / 2 => {
+            sums[index] = Wide::from_row(self.simd, cast_slice(&terms[2 * index..][..2]));
+        });
+        // A tree: the sums are a queue, in which the two oldest make a new one.
+        unroll!(node < T::LANES / 2 - 1 => {
+            let (a, b) = (sums[2 * node % (T::LANES / 2)], sums[(2 * node + 1) % (T::LANES / 2)]);
+            let (re, im) = (a.re.deinterleave(b.re), a.im.deinterleave(b.im));
+            sums[node] = Wide { re: re.0 + re.1, im: im.0 + im.1 };
+        });
+        sums[T::LANES / 2 - 2]
+    }
+
+    /// The sum of a window's rows, each times its taps.
+    #[inline(always)]
+    fn sum_rows(self, outer: &OuterTaps, lane: usize, reach: &[Line]) -> [T::Vector<S>; L] {
+        let mut total = [self.splat(T::zero()); L];
+        if const { D == 1 } {
+            for line in 0..L {
+                total[line] = reach[line].load::<S, T>(self.simd);
+            }
+            return total;
+        }
+        // In 3D they serve every plane, from registers.
+        let mut taps = [total[0]; MAX_WIDTH];
+        for row in 0..Self::WIDEST {
+            taps[row] = self.tap(&outer[D.saturating_sub(2)][APART + row], lane);
+        }
+        for plane in 0..if D == 3 { self.width } else { 1 } {
+            let (mut sums, mut start) = (total, plane * self.plane_stride);
+            self.each_tap(
+                #[inline(always)]
+                |row| {
+                    for line in 0..L {
+                        // SAFETY: `reach` ends after the last line of the window's last row.
+                        let cells =
+                            unsafe { reach.get_unchecked(start + line) }.load::<S, T>(self.simd);
+                        sums[line] = if row == 0 {
+                            cells * taps[0]
+                        } else {
+                            cells.mul_add(taps[row], sums[line])
+                        };
+                    }
+                    start += self.row_stride;
+                },
+            );
+            if D == 2 {
+                return sums;
+            }
+            let tap = self.tap(&outer[0][APART + plane], lane);
+            for line in 0..L {
+                total[line] = sums[line].mul_add(tap, total[line]);
+            }
+        }
+        total
     }
 }
 
-impl<'a, S: Simd, T: Real, const D: usize, const L: usize> Footprint<'a, S, T, D, L> {
-    /// The complex values in a line.
-    const CELLS: usize = T::LANES / 2;
-    /// The lines that an axis's real taps take.
-    const TAP_LINES: usize = if T::LANES == 16 { 1 } else { 2 };
-
-    /// Along `slope`, the window is replaced by its derivative.
-    #[inline(always)]
-    pub fn new(simd: S, tiling: &'a Tiling<T>, slope: Option<usize>) -> Self {
-        assert_eq!(tiling.lines, L);
-        let row_stride = tiling.row_stride / Self::CELLS;
-        Self {
-            polynomials: std::array::from_fn(|axis| {
-                &tiling.polynomials[usize::from(slope == Some(axis))][..]
-            }),
-            walk: Walk {
-                simd,
-                width: tiling.window.width,
-                row_stride,
-                plane_stride: row_stride * tiling.padded[1],
-                real: PhantomData,
-            },
-            taps: [Taps { outer: [[Line::ZERO; 2]; D], inner: [Line::ZERO; 5] }; BLOCK],
-        }
-    }
-
-    /// Evaluates the points' taps, and multiplies the inner ones by `factor(point)`.
-    #[inline(always)]
-    #[expect(clippy::needless_range_loop, reason = "each index serves several arrays")]
-    fn evaluate(&mut self, tags: &[Tag], offsets: &[T], factor: impl Fn(usize) -> Complex<T>) {
-        let walk = self.walk;
-        let (simd, zero) = (walk.simd, walk.splat(T::zero()));
-        let offsets = offsets.as_chunks::<D>().0;
-        for first in (0..tags.len()).step_by(TOGETHER) {
-            for axis in 0..D {
-                let mut arguments = [zero; TOGETHER];
-                for (step, argument) in arguments.iter_mut().enumerate() {
-                    *argument = walk.splat(offsets[(first + step).min(tags.len() - 1)][axis]);
-                }
-                let mut taps = [[zero; 2]; TOGETHER];
-                for coefficients in self.polynomials[axis] {
-                    for (taps, &argument) in taps.iter_mut().zip(&arguments) {
-                        for line in 0..Self::TAP_LINES {
-                            taps[line] =
-                                taps[line].mul_add(argument, coefficients[line].load::<S, T>(simd));
-                        }
-                    }
-                }
-                for (step, taps) in taps.into_iter().enumerate() {
-                    let stored = &mut self.taps[(first + step) % BLOCK];
-                    if axis + 1 < D {
-                        for line in 0..Self::TAP_LINES {
-                            stored.outer[axis][line].store::<S, T>(taps[line]);
-                        }
-                        continue;
-                    }
-                    let point = (first + step).min(tags.len() - 1);
-                    let Complex { re, im } = factor(point);
-                    stored.inner[0] = Line::ZERO;
-                    stored.inner[2 * Self::TAP_LINES] = Line::ZERO;
-                    let shifted = &mut bytemuck::cast_slice_mut(&mut stored.inner)
-                        [tags[point].cell as usize % Self::CELLS * 2..];
-                    for line in 0..Self::TAP_LINES {
-                        let (low, high) =
-                            (taps[line] * walk.splat(re)).interleave(taps[line] * walk.splat(im));
-                        low.store_slice(&mut shifted[2 * line * T::LANES..][..T::LANES]);
-                        high.store_slice(&mut shifted[(2 * line + 1) * T::LANES..][..T::LANES]);
-                    }
-                }
-            }
-        }
-    }
-
-    #[inline(always)]
-    pub fn spread(
-        &mut self,
-        tags: &[Tag],
-        offsets: &[T],
-        values: &[Complex<T>],
-        tile: &mut [Complex<T>],
-    ) {
-        self.evaluate(
-            tags,
-            offsets,
-            #[inline(always)]
-            |point| values[point],
-        );
-        let (walk, tile) = (self.walk, lines_of_mut(tile));
-        for (tag, taps) in tags.iter().zip(&self.taps) {
-            let mut terms = [walk.splat(T::zero()); L];
-            for (term, line) in terms.iter_mut().zip(&taps.inner) {
-                *term = line.load::<S, T>(walk.simd);
-            }
-            let reach = &mut tile[walk.reach(tag.cell)];
-            walk.each_line(
-                tag.cell,
-                taps,
-                #[inline(always)]
-                |line, row, tap| {
-                    // SAFETY: `reach` ends after the last line of the window's last row.
-                    let sum = unsafe { reach.get_unchecked_mut(row + line) };
-                    sum.store::<S, T>(terms[line].mul_add(tap, sum.load::<S, T>(walk.simd)));
-                },
-            );
-        }
-    }
-
-    #[inline(always)]
-    pub fn interpolate(
-        &mut self,
-        tags: &[Tag],
-        offsets: &[T],
-        tile: &[Complex<T>],
-        values: &mut [Complex<T>],
-    ) {
-        self.evaluate(
-            tags,
-            offsets,
-            #[inline(always)]
-            |_| Complex::new(T::one(), T::one()),
-        );
-        let (walk, tile) = (self.walk, lines_of(tile));
-        for ((tag, taps), value) in tags.iter().zip(&self.taps).zip(values) {
-            // Rows take turns at two sums for each line, so that additions need not wait.
-            let mut sums = [[walk.splat(T::zero()); 2]; L];
-            let reach = &tile[walk.reach(tag.cell)];
-            walk.each_line(
-                tag.cell,
-                taps,
-                #[inline(always)]
-                |line, row, tap| {
-                    // SAFETY: `reach` ends after the last line of the window's last row.
-                    let cells = unsafe { reach.get_unchecked(row + line) }.load::<S, T>(walk.simd);
-                    sums[line] = [sums[line][1], cells.mul_add(tap, sums[line][0])];
-                },
-            );
-            let mut total = walk.splat(T::zero());
-            for (sums, inner) in sums.into_iter().zip(&taps.inner) {
-                total = (sums[0] + sums[1]).mul_add(inner.load::<S, T>(walk.simd), total);
-            }
-            *value = T::sum_pairs(total);
-        }
-    }
+/// The box of planes and rows around two windows that meet the same lines of a row.
+struct Pair {
+    line: usize,
+    size: [usize; 2],
+    /// How far into the box each window starts.
+    insets: [[usize; 2]; 2],
 }

@@ -5,7 +5,8 @@ use std::ops::Range;
 
 use num_complex::Complex;
 
-use super::{Cpu, for_each, threads_for};
+use super::Cpu;
+use super::threads::{for_each, threads_for};
 use crate::Real;
 use crate::engine::{At, Direction, Engine, Fused, Maps};
 

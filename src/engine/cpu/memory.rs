@@ -162,6 +162,12 @@ impl<'a, V> Disjoint<'a, V> {
         self.start
     }
 
+    /// The values from `start` on.
+    pub fn after(&self, start: usize) -> Self {
+        let len = self.len.checked_sub(start).expect("the start is within the slice");
+        Self { start: self.start.wrapping_add(start), len, borrow: PhantomData }
+    }
+
     /// # Safety
     /// No other part that overlaps this one may be in use at the same time.
     #[inline(always)]

@@ -1,18 +1,25 @@
-//! The CPU engine: SIMD chosen at run time, rayon's threads, and rustfft.
+//! The CPU engine: SIMD chosen at run time, on rayon's threads.
 
-mod block;
+mod bounds;
+mod cost;
 mod fft;
+mod fold;
 mod footprint;
 mod fused;
 mod interpolate;
 mod memory;
 mod points;
-mod port;
+mod rows;
+mod sort;
 mod spread;
+mod taps;
+mod threads;
 mod tiling;
+mod unroll;
+mod weights;
+mod wide;
 
 use num_complex::Complex;
-use rayon::prelude::*;
 
 use super::{At, Cloud, Direction, Engine, Load, Slab};
 use crate::error::bounded;
@@ -23,8 +30,6 @@ use memory::{Pool, Pooled};
 use points::Points;
 use tiling::Tiling;
 
-/// The least work, in nanoseconds, that is worth waking a thread for.
-const THREAD_NANOSECONDS: f64 = 40_000.0;
 /// Each thread's share of the buffers between stages, so that they stay in cache.
 const SLAB_BYTES_PER_THREAD: usize = 2 << 20;
 /// Buffers up to this size are assumed to be available.
@@ -39,6 +44,7 @@ type Output<'a, T> = &'a mut [Complex<T>];
 /// in each crate that uses a generic plan, at whatever optimisation that has.
 #[expect(clippy::type_complexity, reason = "these are the stages' signatures")]
 pub struct Stages<T> {
+    sort: fn(&Pool<Complex<T>>, &sort::Request<'_, T>) -> Points<T>,
     spread: fn(&Pool<Complex<T>>, &Points<T>, Slab, Direction, Values<'_, T>, Output<'_, T>),
     interpolate: fn(
         &Pool<Complex<T>>,
@@ -53,8 +59,12 @@ pub struct Stages<T> {
 }
 
 impl<T: Real> Stages<T> {
-    pub(crate) const ALL: Self =
-        Self { spread: spread::spread, interpolate: interpolate::interpolate, fft: fft::Fft::run };
+    pub(crate) const ALL: Self = Self {
+        sort: sort::sort,
+        spread: spread::spread,
+        interpolate: interpolate::interpolate,
+        fft: fft::Fft::run,
+    };
 }
 
 #[derive(Clone)]
@@ -66,45 +76,11 @@ impl<T: Real> Cpu<T> {
     }
 }
 
-fn threads_for(nanoseconds: f64) -> usize {
-    ((nanoseconds / THREAD_NANOSECONDS) as usize).clamp(1, rayon::current_num_threads())
-}
-
-/// The results of `work` on each task, in order. With one thread, rayon is left asleep.
-fn for_each<A: Send, B: Send>(
-    threads: usize,
-    tasks: Vec<A>,
-    work: impl Fn(A) -> B + Sync,
-) -> Vec<B> {
-    if threads > 1 {
-        tasks.into_par_iter().map(&work).collect()
-    } else {
-        tasks.into_iter().map(work).collect()
-    }
-}
-
-/// The threads for a slab, and how many tasks each vector is cut into to give each thread `each`.
-fn parts_per_vector<T: Real>(points: &Points<T>, slab: Slab, each: usize) -> (usize, usize) {
-    let per_vector = points.sets[slab.first_set].cost() + points.tiling.cells() as f64 / 4.0;
-    let threads = threads_for(per_vector * slab.vectors() as f64);
-    let evenly = slab.vectors().is_multiple_of(threads) && each == 1;
-    let tasks = if threads == 1 || evenly { 1 } else { threads * each.max(slab.vectors().min(4)) };
-    (threads, tasks.div_ceil(slab.vectors()))
-}
-
-/// Multiplies values by their points' weights, if they have any.
-#[inline(always)]
-fn weighted<T: Real>(values: &mut [Complex<T>], weights: &[Complex<T>], direction: Direction) {
-    for (value, &weight) in values.iter_mut().zip(weights) {
-        *value *= if direction == Direction::Adjoint { weight.conj() } else { weight };
-    }
-}
-
 impl<T: Real> Engine for Cpu<T> {
     type Coordinates = [T];
     type Values = [Complex<T>];
     type Buffer = Pooled<Complex<T>>;
-    type Tiling = Tiling<T>;
+    type Tiling = Tiling;
     type Frames = Vec<Frame>;
     type Points = Points<T>;
     type Fft = fft::Fft<T>;
@@ -113,11 +89,8 @@ impl<T: Real> Engine for Cpu<T> {
         T::ARITHMETIC
     }
 
-    fn tiling(&self, gridding: &Gridding, load: Load) -> Option<(Tiling<T>, f64)> {
-        let tiling = Tiling::new(gridding);
-        let cost = tiling.cost(load);
-        // No inner loop is compiled for wider windows, which would never be the fastest in `f32`.
-        (T::LANES == 8 || tiling.lines == 2).then_some((tiling, cost))
+    fn tiling(&self, gridding: &Gridding, load: Load) -> Option<(Tiling, f64)> {
+        cost::cheapest::<T>(gridding, load.count)
     }
 
     fn fft_cost(&self, step: &FftStep) -> f64 {
@@ -140,25 +113,14 @@ impl<T: Real> Engine for Cpu<T> {
     }
 
     fn check_finite(&self, what: &'static str, cloud: &Cloud<'_, [T]>) -> Result<()> {
-        // With no early exit the search is vectorised.
-        if cloud.coordinates.iter().fold(true, |finite, x| finite & x.is_finite()) {
-            return Ok(());
-        }
-        let at = cloud.coordinates.iter().take_while(|x| x.is_finite()).count();
+        let Some(at) = bounds::first_non_finite(cloud.coordinates) else { return Ok(()) };
         let (index, axis) = (at / cloud.dims, at % cloud.dims);
         Err(Error::NonFinite { what, index, axis, value: cloud.coordinates[at].into() })
     }
 
     fn extents(&self, cloud: &Cloud<'_, [T]>) -> Result<Vec<[f64; 2]>> {
-        let extent = |set: &[T], axis: usize| {
-            let (mut low, mut high) = (set[axis], set[axis]);
-            for &x in set[axis..].iter().step_by(cloud.dims) {
-                (low, high) = (if x < low { x } else { low }, if x > high { x } else { high });
-            }
-            [low.into(), high.into()]
-        };
         let sets = cloud.coordinates.chunks(cloud.count * cloud.dims);
-        Ok(sets.flat_map(|set| (0..cloud.dims).map(move |axis| extent(set, axis))).collect())
+        Ok(sets.flat_map(|set| bounds::extents(set, cloud.dims)).collect())
     }
 
     fn frames(&self, frames: Vec<Frame>) -> Vec<Frame> {
@@ -167,13 +129,14 @@ impl<T: Real> Engine for Cpu<T> {
 
     fn sort(
         &self,
-        tiling: &Tiling<T>,
+        tiling: &Tiling,
         cloud: &Cloud<'_, [T]>,
         sets: usize,
         frames: &Vec<Frame>,
         weights: Option<Weights>,
     ) -> Result<Points<T>> {
-        Ok(Points::new(tiling, cloud, sets, frames, weights.as_ref()))
+        let request = sort::Request { tiling, cloud, sets, frames, weights: weights.as_ref() };
+        Ok((T::stages().sort)(&self.0, &request))
     }
 
     fn spread_scratch(&self, _: &Points<T>) -> usize {
@@ -238,7 +201,8 @@ impl<T: Real> Engine for Cpu<T> {
                 (set * stack * count..).step_by(BLOCK).zip(output.chunks_mut(BLOCK * dims)),
             );
         }
-        for_each(threads_for((sets * stack * count * dims) as f64), blocks, |(start, output)| {
+        let threads = threads::threads_for((sets * stack * count * dims) as f64);
+        threads::for_each(threads, blocks, |(start, output)| {
             for (axis, (slope, factor)) in slopes.iter().zip(&product.factors).enumerate() {
                 let mut sums = vec![Complex::new(T::zero(), T::zero()); output.len() / dims];
                 for start in (start..).step_by(count).take(stack) {

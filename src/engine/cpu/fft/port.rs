@@ -2,15 +2,17 @@
 
 use std::ops::Range;
 
+use fearless_simd::prelude::*;
 use num_complex::Complex;
 
 use crate::Real;
+use crate::engine::cpu::memory::prefetch;
 use crate::recipe::Side;
 
 pub(super) struct Port<T> {
     pub len: usize,
     /// The line's first positions and its last, each with the stored index of its start.
-    stretches: [(Range<usize>, usize); 2],
+    pub stretches: [(Range<usize>, usize); 2],
     /// By stored index; empty if all are 1.
     factors: Vec<T>,
 }
@@ -28,14 +30,44 @@ impl<T: Real> Port<T> {
         Self { len, stretches, factors }
     }
 
-    /// The stored index of `position` and its factor, if it is stored.
+    /// The positions that are not stored.
     #[inline(always)]
-    pub fn find(&self, position: usize) -> Option<(usize, T)> {
-        let (positions, start) =
-            &self.stretches[usize::from(position >= self.stretches[1].0.start)];
-        let stored = start + position - positions.start;
-        (position < positions.end)
-            .then(|| (stored, self.factors.get(stored).copied().unwrap_or(T::one())))
+    pub fn gap(&self) -> Range<usize> {
+        self.stretches[0].0.end..self.stretches[1].0.start
+    }
+
+    /// The positions that are, each with its stored index.
+    pub fn positions(&self) -> impl Iterator<Item = (usize, usize)> {
+        self.stretches.iter().flat_map(|(positions, start)| positions.clone().zip(*start..))
+    }
+
+    #[inline(always)]
+    pub fn factor(&self, stored: usize) -> T {
+        self.factors.get(stored).copied().unwrap_or(T::one())
+    }
+
+    /// A factor for each lane, from `stored` on. Those that lie `ahead` will be wanted soon.
+    #[inline(always)]
+    pub fn factors<S: Simd>(&self, simd: S, stored: usize, ahead: usize) -> T::Vector<S> {
+        let Some(factors) = self.factors.get(stored..stored + T::LANES) else {
+            return T::Vector::splat(simd, T::one());
+        };
+        prefetch(factors.as_ptr(), ahead);
+        prefetch(factors.as_ptr(), ahead + T::LANES - 1);
+        T::Vector::from_slice(simd, factors)
+    }
+
+    /// The stored index of `first`, if a position for each lane follows it there.
+    #[inline(always)]
+    pub fn find_row(&self, first: usize) -> Option<usize> {
+        let (positions, start) = &self.stretches[usize::from(first >= self.gap().end)];
+        (first + T::LANES <= positions.end).then(|| start + first - positions.start)
+    }
+
+    /// Whether a position for each lane, from `first` on, lies in the gap.
+    #[inline(always)]
+    pub fn is_absent(&self, first: usize) -> bool {
+        first >= self.gap().start && first + T::LANES <= self.gap().end
     }
 
     /// The stored parts of `len` positions from `first`: each as an offset from it, and indices.
