@@ -1,9 +1,11 @@
 //! Everything that can go wrong.
 
-/// The result of a fallible call in this crate.
-pub type Result<T> = std::result::Result<T, Error>;
+use std::path::PathBuf;
 
-/// Why a plan could not be made or applied. Inputs are never changed.
+/// The result of a fallible call in this crate.
+pub type Result<T, E = Error> = std::result::Result<T, E>;
+
+/// Why a call failed. Inputs are never changed.
 #[derive(Debug, Clone, PartialEq, thiserror::Error)]
 #[non_exhaustive]
 pub enum Error {
@@ -30,6 +32,16 @@ pub enum Error {
     /// A tensor is on the wrong device.
     #[error("{what}: expected device {expected}, got {found}")]
     Device {
+        /// Which argument.
+        what: &'static str,
+        /// What would have been right.
+        expected: String,
+        /// What came.
+        found: String,
+    },
+    /// A number or a setting is outside its range.
+    #[error("{what}: expected {expected}, got {found}")]
+    Value {
         /// Which argument.
         what: &'static str,
         /// What would have been right.
@@ -75,6 +87,22 @@ pub enum Error {
         /// The coordinate.
         value: f64,
     },
+    /// A file could not be read, or is not what its format says.
+    #[error("reading {}: {problem}", path.display())]
+    Read {
+        /// Which file.
+        path: PathBuf,
+        /// What went wrong.
+        problem: String,
+    },
+    /// A file could not be written. Any old one is as it was.
+    #[error("writing {}: {problem}", path.display())]
+    Write {
+        /// Which file.
+        path: PathBuf,
+        /// What went wrong.
+        problem: String,
+    },
     /// The device or the allocator reported a failure.
     #[error("the device failed: {0}")]
     Failed(String),
@@ -83,6 +111,10 @@ pub enum Error {
 impl Error {
     pub(crate) fn shape(what: &'static str, expected: impl ToString, found: impl ToString) -> Self {
         Self::Shape { what, expected: expected.to_string(), found: found.to_string() }
+    }
+
+    pub(crate) fn value(what: &'static str, expected: impl ToString, found: impl ToString) -> Self {
+        Self::Value { what, expected: expected.to_string(), found: found.to_string() }
     }
 }
 

@@ -14,6 +14,8 @@
 //! - The `burn` module has them as differentiable ops on Burn tensors, on any of its devices.
 //! - [`slice`](mod@slice) has them on slices of [`Complex`], on the CPU and with no framework.
 //! - [`direct`] has the exact sums.
+//! - `operators` and `solve` have SENSE and its relatives, and conjugate gradients, for
+//!   reconstruction. [`trajectory`] has points to go with them, and `io` has file formats.
 //!
 //! ```
 //! use cube_nufft::slice::Plan;
@@ -34,7 +36,14 @@
 #[cfg(feature = "burn")]
 pub mod burn;
 pub mod direct;
+#[cfg(feature = "io")]
+pub mod io;
+#[cfg(feature = "burn")]
+pub mod operators;
 pub mod slice;
+#[cfg(feature = "burn")]
+pub mod solve;
+pub mod trajectory;
 
 #[cfg(all(doctest, feature = "burn"))]
 #[doc = include_str!("../README.md")]
@@ -48,6 +57,8 @@ mod options;
 mod plan;
 mod real;
 mod recipe;
+#[cfg(feature = "burn")]
+mod tensor;
 mod window;
 
 pub use error::{Error, Result};

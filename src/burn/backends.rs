@@ -7,6 +7,7 @@ use bytemuck::{cast_slice, cast_slice_mut};
 
 #[cfg(feature = "gpu")]
 use super::cube;
+use super::planned::untracked;
 use crate::engine::cpu::{Cpu, zeros};
 use crate::engine::{Correlation, Engine};
 use crate::plan::{Call, CloudShape, Job, Pipeline, Signature};
@@ -42,9 +43,7 @@ pub(super) struct Request<'a> {
 impl Request<'_> {
     /// The point arrays without their place in the autodiff graph. The rank in their type is unused.
     pub fn untracked(&self) -> impl Iterator<Item = Tensor<1>> {
-        let untrack =
-            |cloud: &DispatchTensor| Tensor::<1>::from_dispatch(cloud.clone()).without_autodiff();
-        self.clouds.iter().map(untrack)
+        self.clouds.iter().map(untracked).map(Tensor::from_dispatch)
     }
 
     fn on_cpu<T: Real>(&self, previous: Option<&Pipeline<Cpu<T>>>) -> Result<Pipeline<Cpu<T>>> {
@@ -55,6 +54,11 @@ impl Request<'_> {
         let engine = previous.map_or_else(Cpu::new, |previous| previous.engine().clone());
         Pipeline::new(engine, self.job, self.shapes, &coordinates, previous)
     }
+}
+
+pub(super) fn unserved(device: &Device) -> Error {
+    let expected = "Flex, or a GPU whose feature is enabled on cube-nufft".into();
+    Error::Device { what: "input", expected, found: format!("{device:?}") }
 }
 
 impl AnyPipeline {
@@ -72,8 +76,7 @@ impl AnyPipeline {
         if let Some(pipeline) = cube::pipeline(request, device, dtype) {
             return pipeline.map(Box::new).map(Self::Gpu);
         }
-        let expected = "Flex, or a GPU whose feature is enabled on cube-nufft".into();
-        Err(Error::Device { what: "input", expected, found: format!("{device:?}") })
+        Err(unserved(device))
     }
 
     pub fn signature(&self) -> &Signature {

@@ -2,6 +2,7 @@
 
 use std::sync::{Mutex, PoisonError};
 
+use burn::backend::{DispatchTensor, TensorMetadata};
 use burn::tensor::Tensor;
 
 use super::planned::Planned;
@@ -33,19 +34,26 @@ pub fn fft<const R: usize>(
     axes: &[usize],
     options: FftOptions,
 ) -> Result<Tensor<R>> {
-    let dims = values.dims();
+    of_any_rank(values.into_dispatch(), axes, options).map(Tensor::from_dispatch)
+}
+
+pub(super) fn of_any_rank(
+    values: DispatchTensor,
+    axes: &[usize],
+    options: FftOptions,
+) -> Result<DispatchTensor> {
+    let dims = values.shape().to_vec();
     let Some((2, shape)) = dims.split_last() else {
         return Err(Error::shape("values", "shape [.., 2]", format!("{dims:?}")));
     };
     let Some(job) = fft_vector(shape, axes, options)? else { return Ok(values) };
 
-    let model = values.clone().into_dispatch();
     let plans = || PLANS.lock().unwrap_or_else(PoisonError::into_inner);
-    let kept = plans().extract_if(.., |plan| plan.serves(&job, &model)).next();
-    let plan = kept.map_or_else(|| Planned::like("values", &model, job, Vec::new()), Ok)?;
+    let kept = plans().extract_if(.., |plan| plan.serves(&job, &values)).next();
+    let plan = kept.map_or_else(|| Planned::like("values", &values, job, Vec::new()), Ok)?;
     let mut plans = plans();
     plans.truncate(KEPT_PLANS - 1);
     plans.insert(0, plan.clone());
     drop(plans);
-    plan.apply(Direction::Forward, values)
+    plan.apply_ranked(Direction::Forward, values, None)
 }

@@ -28,22 +28,35 @@
 //! # Ok::<(), cube_nufft::Error>(())
 //! ```
 
+#[cfg(feature = "io")]
+mod arrays;
 mod autodiff;
 mod backends;
+mod backward;
 #[cfg(feature = "gpu")]
 mod cube;
 mod fft;
+pub mod nn;
 mod ops;
 mod planned;
+mod tensor;
+mod transform;
 
 use burn::tensor::Tensor;
 
 pub use fft::fft;
+pub use tensor::AnyTensor;
 
 use crate::engine::Direction::{Adjoint, Forward};
 use crate::plan::Job;
 use crate::{Error, Options, Result, Window};
 use planned::Planned;
+
+/// A [linear operator](crate::operators::Operator) on Burn tensors.
+pub type Operator = crate::operators::Operator<AnyTensor>;
+
+/// A [least-squares problem](crate::solve::LeastSquares) on Burn tensors.
+pub type LeastSquares = crate::solve::LeastSquares<AnyTensor>;
 
 /// Types 1 and 2 between points and a grid of modes. Each is the other's adjoint and backward pass.
 #[derive(Clone, Debug)]

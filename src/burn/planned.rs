@@ -1,7 +1,7 @@
 //! A pipeline with its device and dtype, behind checks of tensor arguments.
 
 use std::fmt;
-use std::sync::Arc;
+use std::sync::{Arc, Mutex, PoisonError};
 
 use burn::backend::ops::FloatTensorOps;
 use burn::backend::{Dispatch, DispatchAutodiffContext, DispatchTensor, TensorMetadata};
@@ -36,11 +36,56 @@ impl Shared {
     }
 }
 
-fn device_of(tensor: &DispatchTensor) -> Device {
+pub(super) fn device_of(tensor: &DispatchTensor) -> Device {
     Device::new(tensor.device()).without_autodiff()
 }
 
-fn check_alike(
+/// The same values, with autodiff off.
+pub(super) fn untracked(tensor: &DispatchTensor) -> DispatchTensor {
+    Tensor::<1>::from_dispatch(tensor.clone()).without_autodiff().into_dispatch()
+}
+
+pub(super) fn typed<const R: usize>(tensor: DispatchTensor) -> Result<Tensor<R>> {
+    check_rank(&tensor.shape(), R)?;
+    Ok(Tensor::from_dispatch(tensor))
+}
+
+fn check_rank(shape: &[usize], rank: usize) -> Result<()> {
+    if shape.len() == rank {
+        return Ok(());
+    }
+    let expected = format!("rank {}, for shape {shape:?}", shape.len());
+    Err(Error::shape("the result's type", expected, format!("rank {rank}")))
+}
+
+/// Refuses all but `f32` and `f64`, and those if the device lacks them.
+pub(super) fn check_dtype(what: &'static str, tensor: &DispatchTensor) -> Result<()> {
+    let (device, dtype) = (device_of(tensor), tensor.dtype());
+    let usable = |dtype: &DType| device.supports_dtype(*dtype);
+    let usable: Vec<_> = [DType::F32, DType::F64].into_iter().filter(usable).collect();
+    if usable.contains(&dtype) {
+        return Ok(());
+    }
+    let names: Vec<_> = usable.iter().map(DType::name).collect();
+    let expected = format!("{} on {device:?}", names.join(" or "));
+    Err(Error::DType { what, expected, found: dtype.name().into() })
+}
+
+/// Refuses tensors that checkpoint their gradients in different ways, which Burn would panic over.
+pub(super) fn check_strategies<'a>(
+    what: &'static str,
+    tensors: impl IntoIterator<Item = &'a DispatchTensor>,
+) -> Result<()> {
+    let contexts = tensors.into_iter().map(|tensor| tensor.autodiff);
+    let mut enabled = contexts.filter(|&context| context != DispatchAutodiffContext::Disabled);
+    let Some(first) = enabled.next() else { return Ok(()) };
+    enabled.find(|&context| context != first).map_or(Ok(()), |found| {
+        let expected = format!("with autodiff {first:?}, as the other tensors have");
+        Err(Error::Device { what, expected, found: format!("{found:?}") })
+    })
+}
+
+pub(super) fn check_alike(
     what: &'static str,
     tensor: &DispatchTensor,
     device: &Device,
@@ -51,7 +96,7 @@ fn check_alike(
         return Err(Error::Device { what, expected, found });
     }
     if tensor.dtype() != dtype {
-        let expected = format!("{}, as the points have", dtype.name());
+        let expected = format!("{}, as the other tensors have", dtype.name());
         return Err(Error::DType { what, expected, found: tensor.dtype().name().into() });
     }
     Ok(())
@@ -60,8 +105,11 @@ fn check_alike(
 #[derive(Clone, Debug)]
 pub(super) struct Planned {
     shared: Arc<Shared>,
-    /// The point arrays, if autodiff tracks any of them.
-    tracked: Vec<DispatchTensor>,
+    clouds: Vec<DispatchTensor>,
+    /// Whether autodiff tracks any of the point arrays.
+    tracked: bool,
+    /// Plans of other jobs on these points or earlier ones, kept for their tables.
+    relatives: Arc<Mutex<Vec<Arc<Shared>>>>,
 }
 
 impl Planned {
@@ -77,15 +125,8 @@ impl Planned {
         job: Job,
         clouds: Vec<DispatchTensor>,
     ) -> Result<Self> {
-        let (device, dtype) = (device_of(model), model.dtype());
-        let usable = |dtype: &DType| device.supports_dtype(*dtype);
-        let usable: Vec<_> = [DType::F32, DType::F64].into_iter().filter(usable).collect();
-        if !usable.contains(&dtype) {
-            let names: Vec<_> = usable.iter().map(DType::name).collect();
-            let expected = format!("{} on {device:?}", names.join(" or "));
-            return Err(Error::DType { what, expected, found: dtype.name().into() });
-        }
-        Self::build(job, clouds, device, dtype, None)
+        check_dtype(what, model)?;
+        Self::build(job, clouds, device_of(model), model.dtype(), None)
     }
 
     pub fn renewed(&self, clouds: Vec<DispatchTensor>) -> Result<Self> {
@@ -97,6 +138,33 @@ impl Planned {
             previous.dtype,
             Some(previous),
         )
+        .map(|planned| Self { relatives: self.relatives.clone(), ..planned })
+    }
+
+    /// A plan for another job on the same points.
+    pub fn with_job(&self, job: Job) -> Result<Self> {
+        let relatives = || self.relatives.lock().unwrap_or_else(PoisonError::into_inner);
+        let known = relatives().iter().find(|relative| relative.job == job).cloned();
+        let Shared { device, dtype, .. } = &*self.shared;
+        let planned =
+            Self::build(job, self.clouds.clone(), device.clone(), *dtype, known.as_deref())?;
+        if known.is_none() {
+            relatives().push(planned.shared.clone());
+        }
+        Ok(planned)
+    }
+
+    pub fn detached(&self) -> Self {
+        let clouds = self.clouds.iter().map(untracked).collect();
+        Self { clouds, tracked: false, ..self.clone() }
+    }
+
+    pub fn job(&self) -> &Job {
+        &self.shared.job
+    }
+
+    pub fn clouds(&self) -> &[DispatchTensor] {
+        &self.clouds
     }
 
     fn build(
@@ -118,10 +186,11 @@ impl Planned {
 
         let is_tracked =
             |cloud: &DispatchTensor| Tensor::<1>::from_dispatch(cloud.clone()).is_tracked();
-        let tracked = if clouds.iter().any(is_tracked) { clouds } else { Vec::new() };
         Ok(Self {
             shared: Arc::new(Shared { job, clouds: shapes, pipeline, device, dtype }),
-            tracked,
+            tracked: clouds.iter().any(is_tracked),
+            clouds,
+            relatives: Arc::default(),
         })
     }
 
@@ -140,27 +209,24 @@ impl Planned {
         direction: Direction,
         values: Tensor<I>,
     ) -> Result<Tensor<O>> {
-        self.apply_ranked(direction, values.into_dispatch(), O).map(Tensor::from_dispatch)
+        self.apply_ranked(direction, values.into_dispatch(), Some(O)).map(Tensor::from_dispatch)
     }
 
-    fn apply_ranked(
+    /// Refuses a result that would not have `rank` axes.
+    pub fn apply_ranked(
         &self,
         direction: Direction,
         mut values: DispatchTensor,
-        rank: usize,
+        rank: Option<usize>,
     ) -> Result<DispatchTensor> {
         let (call, pipeline) = (Call::from(direction), &self.shared.pipeline);
         self.shared.accepts("values", &values)?;
         let batch = pipeline.signature().batch_axes(call.sides()[0], &values.shape())?;
         let operation = Operation { plan: self.shared.clone(), call, batch };
-        let output = operation.output_shape();
-        if output.num_dims() != rank {
-            let expected = format!("rank {}, for shape {:?}", output.num_dims(), &output[..]);
-            return Err(Error::shape("the result's type", expected, format!("rank {rank}")));
-        }
+        rank.map_or(Ok(()), |rank| check_rank(&operation.output_shape(), rank))?;
         let vectors = bounded("vectors in a batch", &operation.batch, 1 << 40)?;
         pipeline.output_len(call, vectors)?;
-        if !self.tracked.is_empty() {
+        if self.tracked {
             self.check_differentiable(&values, vectors)?;
         }
 
@@ -171,8 +237,8 @@ impl Planned {
             values =
                 Dispatch::float_expand(Dispatch::float_reshape(values, one_item.into()), whole);
         }
-        Ok(match (self.tracked.first(), self.tracked.last()) {
-            (Some(points), Some(targets)) => {
+        Ok(match (self.clouds.first(), self.clouds.last()) {
+            (Some(points), Some(targets)) if self.tracked => {
                 Dispatch::nufft_at(values, points.clone(), targets.clone(), operation)
             }
             _ => Dispatch::nufft(values, operation),
@@ -184,16 +250,6 @@ impl Planned {
         for cloud in &self.shared.clouds {
             bounded("values at tracked points", &[vectors, cloud.count], MAX_INDEXED)?;
         }
-        let contexts = self.tracked.iter().chain([values]).map(|tensor| tensor.autodiff);
-        let enabled: Vec<_> =
-            contexts.filter(|&context| context != DispatchAutodiffContext::Disabled).collect();
-        match enabled.windows(2).find(|pair| pair[0] != pair[1]) {
-            Some([expected, found]) => Err(Error::Device {
-                what: "values",
-                expected: format!("with autodiff {expected:?}, as the points have"),
-                found: format!("{found:?}"),
-            }),
-            _ => Ok(()),
-        }
+        check_strategies("values", self.clouds.iter().chain([values]))
     }
 }

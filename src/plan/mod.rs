@@ -16,7 +16,7 @@ mod stages;
 use std::sync::Arc;
 
 pub(crate) use build::{Job, fft_vector};
-pub(crate) use shape::{CloudShape, Signature};
+pub(crate) use shape::{CloudShape, Signature, broadcast};
 
 use crate::Result;
 use crate::engine::{At, Direction, Engine, Fused};

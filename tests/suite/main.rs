@@ -11,6 +11,7 @@ mod gradients;
 mod gridding;
 mod harness;
 mod large;
+mod operators;
 mod resources;
 mod slices;
 mod state;

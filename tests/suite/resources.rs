@@ -35,6 +35,13 @@ unsafe impl GlobalAlloc for Metered {
     }
 }
 
+/// On the host and on the device, once that is idle.
+pub fn bytes_in_use() -> [usize; 2] {
+    device().sync().unwrap();
+    let on_device = device().memory_pool_usage().map_or(0, |usage| usage.bytes_in_use as usize);
+    [HOST_BYTES.load(Relaxed), on_device]
+}
+
 /// Runs `test` in a process of its own, as it watches or changes something global.
 pub fn alone(test: impl FnOnce()) {
     const MARK: &str = "CUBE_NUFFT_ALONE";
@@ -102,10 +109,8 @@ fn a_thousand_steps_with_new_points_leak_and_compile_nothing() {
             steps.for_each(|index| step(&plan, 100 + index * 37 % 701));
             // The same last step, so that whatever Burn has yet to free is of the same size.
             step(&plan, 300);
-            device().sync().unwrap();
-            let on_device =
-                device().memory_pool_usage().map_or(0, |usage| usage.bytes_in_use as usize);
-            (HOST_BYTES.load(Relaxed), on_device, compilations.count())
+            let [on_host, on_device] = bytes_in_use();
+            (on_host, on_device, compilations.count())
         };
         let (warm, later) = (run(0..300), run(300..1000));
         // One plan a step would be many times this.

@@ -1,0 +1,31 @@
+//! The operator norm by power iteration.
+
+use super::cg::{System, normalised};
+use crate::operators::{Operator, complex_batch};
+use crate::tensor::{DynTensor, Holds, Unary};
+use crate::{Error, Result};
+
+impl<T: DynTensor> Operator<T> {
+    /// The largest singular value for each item, `[items]`, approached from below by power iteration.
+    /// `start` is an input to begin from, best a random one. The result is not tracked.
+    pub fn norm<X, N>(&self, start: X, iterations: usize) -> Result<N>
+    where
+        T: Holds<X> + Holds<N>,
+    {
+        if iterations == 0 {
+            return Err(Error::value("iterations", "1 or more", iterations));
+        }
+        let start = complex_batch::<T, X>("start", start)?.detached();
+        let shape = start.shape();
+        let operator = self.linear.detached().normal()?;
+        let system = System { operator, damping: None, shape: shape.clone() };
+        let unit = |rows: T| {
+            let (rows, peak) = rows.levelled()?;
+            let (rows, length) = normalised(rows)?;
+            Ok((rows, length.mul(peak)?))
+        };
+        let (_, growth) = (0..iterations)
+            .try_fold(unit(start.rows()?)?, |(vector, _), _| unit(system.apply(&vector)?))?;
+        growth.unary(Unary::Sqrt)?.reshape(&shape[..1])?.unwrap()
+    }
+}
