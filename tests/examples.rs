@@ -5,6 +5,7 @@ use std::f64::consts::TAU;
 use std::path::Path;
 use std::process::{Command, Output};
 
+use cube_nufft::io::{self, Array, Values};
 use cube_nufft::{Complex, Order, Sign, direct};
 use safetensors::tensor::TensorView;
 use safetensors::{Dtype, SafeTensors};
@@ -103,6 +104,46 @@ fn transform_gives_outputs_gradients_and_times() {
 }
 
 #[test]
+fn transform_applies_and_inverts_the_normal_operator() {
+    let folder = TempDir::new().unwrap();
+    let (points, image, maps) =
+        (wiggles(2 * 30), wiggles(41).split_off(1), wiggles(122).split_off(2));
+    let weights = Vec::from_iter((1..=30).map(|at| f64::from(at) / 1e4));
+    let mut exact = vec![Complex::<f64>::ZERO; 20];
+    for map in bytemuck::cast_slice::<_, Complex<f64>>(&maps).chunks(20) {
+        let pixels = bytemuck::cast_slice::<_, Complex<f64>>(&image).iter().zip(map);
+        let seen = Vec::from_iter(pixels.map(|(pixel, map)| pixel * map));
+        let samples = direct::type2(&points, &seen, &[4, 5], Sign::Minus, Order::Centered).unwrap();
+        let samples = Vec::from_iter(samples.iter().zip(&weights).map(|(y, weight)| y * weight));
+        let back = direct::type1(&points, &samples, &[4, 5], Sign::Plus, Order::Centered).unwrap();
+        exact.iter_mut().zip(back).zip(map).for_each(|((sum, x), map)| *sum += x * map.conj());
+    }
+    let exact: &[f64] = bytemuck::cast_slice(&exact);
+    let run = |values: &[f64], flags: &str| {
+        let tensors = [
+            ("points", &[30, 2][..], &points[..]),
+            ("weights", &[30], &weights),
+            ("maps", &[1, 3, 4, 5, 2], &maps),
+            ("values", &[4, 5, 2], values),
+            ("cotangent", &[4, 5, 2], values),
+        ];
+        write_tensors(&folder.path().join("in"), &tensors);
+        succeeds(&folder, &format!("transform in out {flags}"));
+        read_tensors(&folder.path().join("out"))
+    };
+    for route in ["pair", "toeplitz"] {
+        let applied = run(&image, &format!("--type=normal --route={route}"));
+        let solved =
+            run(exact, &format!("--type=cg --iterations=60 --fixed-points --route={route}"));
+        for name in ["output", "grad_values"] {
+            assert_close(&applied[name].1, exact, 1e-10);
+            assert_close(&solved[name].1, &image, 1e-8);
+        }
+        assert!(applied.contains_key("grad_points") && !solved.contains_key("grad_points"));
+    }
+}
+
+#[test]
 fn transform_refuses_bad_input() {
     let folder = TempDir::new().unwrap();
     let path = folder.path().join("in");
@@ -137,13 +178,17 @@ fn recon_finds_a_point_source_and_refuses_a_truncated_scan() {
     write("scan", "# Dimensions\n1 32 25 2 1 1\n", &kspace);
 
     succeeds(&folder, "recon traj.cfl scan --out result --device cpu");
-    let picture = image::open(folder.path().join("result/adjoint.png")).unwrap().into_luma8();
-    let bright: Vec<_> = picture
-        .enumerate_pixels()
-        .filter(|(.., pixel)| pixel[0] > 128)
-        .map(|(x, y, _)| (y, x))
-        .collect();
-    assert_eq!(bright, [(8 + 3, 8 - 5)]);
+    for name in ["result/adjoint.png", "result/cg_sense.png"] {
+        let picture = image::open(folder.path().join(name)).unwrap().into_luma8();
+        let bright = picture.enumerate_pixels().filter(|(.., pixel)| pixel[0] > 128);
+        assert_eq!(Vec::from_iter(bright.map(|(x, y, _)| (y, x))), [(8 + 3, 8 - 5)]);
+    }
+    refuses(
+        &folder,
+        "recon traj scan --size 12 --maps result/maps",
+        "expected maps of [12, 12, 1, 2]",
+    );
+    refuses(&folder, "recon traj scan --regulariser -1", "regulariser");
     assert_eq!(metrics(&folder, "result")["coils"], 2);
 
     write("scan", "# Dimensions\n1 32 25 2\n", &kspace[1..]);
@@ -153,11 +198,83 @@ fn recon_finds_a_point_source_and_refuses_a_truncated_scan() {
 }
 
 #[test]
+fn recon_recovers_a_volume_from_its_maps() {
+    let folder = TempDir::new().unwrap();
+    let write = |name: &str, shape: &[usize], values: &[Complex<f64>], column_major: bool| {
+        let singles = Vec::from_iter(values.iter().map(|z| Complex::new(z.re as f32, z.im as f32)));
+        let array = Array::new(shape, singles).unwrap();
+        let array = if column_major { array.transposed() } else { array };
+        io::write_cfl(folder.path().join(name), &array).unwrap();
+    };
+    let (points, reals) = (wiggles(3 * 900), wiggles(6 * 216 + 2));
+    let (volume, maps) = bytemuck::cast_slice::<_, Complex<f64>>(&reals[2..]).split_at(216);
+    let scan = |coil: usize| {
+        let seen =
+            Vec::from_iter((0..216).map(|at| volume[at] * maps[2 * at + coil] / 216f64.sqrt()));
+        direct::type2(&points, &seen, &[6; 3], Sign::Minus, Order::Centered).unwrap()
+    };
+    let cycles = Vec::from_iter(points.iter().map(|radians| Complex::from(radians * 6.0 / TAU)));
+    write("traj", &[900, 3], &cycles, true);
+    write("scan", &[2, 1, 900, 1], &[scan(0), scan(1)].concat(), true);
+    write("maps", &[6, 6, 6, 2], maps, false);
+
+    succeeds(
+        &folder,
+        "recon traj scan --maps maps --size 6 --regulariser 0 --iterations 400 --device cpu",
+    );
+    let found = io::read_cfl(folder.path().join("out/cg_sense")).unwrap();
+    let Values::Complex32(values) = found.values() else { panic!("{found:?}") };
+    let values = Vec::from_iter(values.iter().flat_map(|z| [z.re, z.im].map(f64::from)));
+    assert_close(&values, bytemuck::cast_slice(volume), 1e-3);
+    assert!(metrics(&folder, "out")["relative_misfit"].as_f64().unwrap() < 1e-4);
+}
+
+#[test]
+fn learn_trajectory_gains_within_the_scanners_limits() {
+    let folder = TempDir::new().unwrap();
+    succeeds(
+        &folder,
+        "learn_trajectory --device cpu --size 32 --steps 100 --shots 6 --max-gradient 12",
+    );
+    let metric = |name: &str| metrics(&folder, "out")[name].as_f64().unwrap();
+    assert!(metric("psnr_learned") > metric("psnr_initial") + 1.0);
+
+    let saved = read_tensors(&folder.path().join("out/trajectory.safetensors"));
+    let (shape, points) = &saved["points"];
+    assert_eq!(shape, &[6, 64, 2]);
+    let (mut gradient, mut slew) = (0.0f64, 0.0f64);
+    for shot in bytemuck::cast_slice::<_, Complex<f64>>(points).chunks(64) {
+        // Radians per pixel to cycles per metre, and then to tesla per metre for 10 µs.
+        let field =
+            |step: &[Complex<f64>]| (step[1] - step[0]) / TAU * (32.0 / 0.22) / 42.577e6 / 1e-5;
+        let fields = Vec::from_iter(shot.windows(2).map(field));
+        gradient = fields.iter().map(|field| field.norm() * 1e3).fold(gradient, f64::max);
+        slew = fields.windows(2).map(|it| (it[1] - it[0]).norm() / 1e-5).fold(slew, f64::max);
+    }
+    assert!(gradient <= 12.0 && slew <= 150.0, "{gradient} mT/m, {slew} T/m/s");
+    assert_close(&[metric("peak_gradient"), metric("peak_slew")], &[gradient, slew], 1e-9);
+    refuses(&folder, "learn_trajectory --device cpu --max-gradient 1", "a straight spoke needs");
+}
+
+#[test]
+fn unrolled_recon_trains_and_reloads_conjugate_gradient_layers() {
+    let folder = TempDir::new().unwrap();
+    let run =
+        |flags: &str| succeeds(&folder, &format!("unrolled_recon --device cpu --size 32 {flags}"));
+    run("--out trained --steps 60 --cascades 3 --cg-iterations 6");
+    run("--out loaded --steps 0 --weights trained/weights.safetensors");
+    let psnr = |out: &str, name: &str| metrics(&folder, out)[name].as_f64().unwrap();
+    assert!(psnr("trained", "psnr_cg_sense") > psnr("trained", "psnr_adjoint") + 3.0);
+    assert!(psnr("trained", "psnr_network") > psnr("trained", "psnr_cg_sense"));
+    assert_eq!(psnr("loaded", "psnr_network"), psnr("trained", "psnr_network"));
+}
+
+#[test]
 fn unrolled_recon_beats_the_adjoint_and_loads_its_weights() {
     let folder = TempDir::new().unwrap();
     succeeds(
         &folder,
-        "unrolled_recon --out trained --device cpu --size 32 --steps 40 --cascades 3",
+        "unrolled_recon --out trained --device cpu --size 32 --steps 100 --cascades 3",
     );
     succeeds(
         &folder,

@@ -5,7 +5,7 @@ mod device;
 use std::path::PathBuf;
 
 use anyhow::{Context, Result};
-use burn::tensor::{Device, Tensor};
+use burn::tensor::{Device, Tensor, TensorData};
 
 /// The arguments of every example.
 #[derive(clap::Args)]
@@ -44,10 +44,21 @@ impl Common {
             .with_context(|| format!("writing {}", path.display()))
     }
 
+    pub fn save_arrays<const N: usize>(
+        &self,
+        name: &str,
+        arrays: [(&str, TensorData); N],
+    ) -> Result<()> {
+        let named = |(name, data): (&str, TensorData)| Ok((name.into(), data.try_into()?));
+        let arrays = arrays.into_iter().map(named).collect::<Result<_>>()?;
+        Ok(cube_nufft::io::write_safetensors(self.out.join(name), &arrays)?)
+    }
+
     pub fn save_metrics(&self, metrics: &serde_json::Value) -> Result<()> {
-        let path = self.out.join("metrics.json");
-        std::fs::write(&path, format!("{metrics:#}\n"))
-            .with_context(|| format!("writing {}", path.display()))?;
+        cube_nufft::io::write_whole(
+            self.out.join("metrics.json"),
+            format!("{metrics:#}\n").as_bytes(),
+        )?;
         println!("{metrics:#}\nsaved in {}", self.out.display());
         Ok(())
     }

@@ -1,27 +1,23 @@
-//! Reconstructs a non-Cartesian MRI scan: the density-weighted adjoint of each coil, combined as the
-//! root of the sum of squares.
+//! Reconstructs a non-Cartesian MRI scan in 2D or 3D, by gridding and by CG-SENSE.
 
-mod cfl;
 #[path = "../common/mod.rs"]
 mod common;
+mod scan;
 
-use std::f32::consts::TAU;
 use std::path::PathBuf;
 use std::process::ExitCode;
 
-use anyhow::{Result, ensure};
-use burn::tensor::{Device, Tensor, TensorData, s};
+use anyhow::Result;
+use burn::tensor::{Tensor, TensorData, s};
 use clap::Parser;
 use cube_nufft::Options;
-use cube_nufft::burn::{Gridder, Plan};
-use safetensors::Dtype;
-use safetensors::tensor::TensorView;
+use cube_nufft::burn::{LeastSquares, Operator, Plan};
+use cube_nufft::operators::{Calibration, coil_maps, density_weights};
+use cube_nufft::solve::Cg;
 
-use cfl::Cfl;
+use scan::Scan;
 
 const DENSITY_ITERATIONS: usize = 20;
-/// BART's dimension for coils.
-const COIL_DIM: usize = 3;
 
 /// Reconstructs a scan from BART .cfl/.hdr files.
 #[derive(Parser)]
@@ -33,6 +29,21 @@ struct Arguments {
     /// Pixels along each axis. By default twice the trajectory's reach.
     #[arg(long, value_parser = clap::value_parser!(u32).range(4..))]
     size: Option<u32>,
+    /// Coil maps, x by y by z by coils. By default they are estimated from the scan.
+    #[arg(long)]
+    maps: Option<PathBuf>,
+    /// Cells across the centre of k-space from which maps are estimated.
+    #[arg(long, default_value_t = 32, conflicts_with = "maps")]
+    calibration: usize,
+    /// The weight of the image's squared norm, as in `bart pics -l2 -r`.
+    #[arg(long, default_value_t = 0.1, allow_negative_numbers = true)]
+    regulariser: f64,
+    /// Of conjugate gradients.
+    #[arg(long, default_value_t = 30)]
+    iterations: usize,
+    /// Weights the misfit by density, which converges sooner and lets in more noise.
+    #[arg(long)]
+    weighted: bool,
     #[arg(long, default_value_t = 1e-5)]
     tolerance: f64,
     #[command(flatten)]
@@ -44,90 +55,77 @@ fn main() -> ExitCode {
 }
 
 fn run(arguments: &Arguments) -> Result<()> {
-    let (trajectory, kspace) = (cfl::read(&arguments.trajectory)?, cfl::read(&arguments.kspace)?);
-    ensure!(
-        trajectory.dims[0] == 3,
-        "expected a trajectory of 3 x samples x spokes, got {:?}",
-        trajectory.dims
-    );
-    let count = trajectory.values.len() / 3;
-    let coils = kspace.dims.get(COIL_DIM).copied().unwrap_or(1);
-    ensure!(
-        kspace.dims.iter().take(COIL_DIM).product::<usize>() == count
-            && kspace.values.len() == count * coils,
-        "expected k-space with the trajectory's {count} samples and then coils, got {:?}",
-        kspace.dims
-    );
     let (device, device_name) = arguments.common.start()?;
-    let (points, size) = radians(&trajectory, arguments.size, &device);
-    let shape = vec![size; points.dims()[1]];
-    let samples =
-        TensorData::new(bytemuck::cast_slice::<_, f32>(&kspace.values).to_vec(), [coils, count, 2]);
-    let samples = Tensor::<3>::from_data(samples, &device);
-
-    let plan = Plan::new(points.clone(), &shape, Options::new().tolerance(arguments.tolerance))?;
-    let (weights, image) = match shape.len() {
-        2 => adjoint::<4>(&plan, points.clone(), samples, &shape)?,
-        _ => adjoint::<5>(&plan, points.clone(), samples, &shape)?,
+    let scan = Scan::read(&arguments.trajectory, &arguments.kspace, arguments.size, &device)?;
+    let misfit = match scan.shape.len() {
+        2 => reconstruct::<4, 5>(arguments, &scan)?,
+        _ => reconstruct::<5, 6>(arguments, &scan)?,
     };
-
-    // A volume's middle slice, with the first axis downwards.
-    let depth = image.dims()[0] / (size * size);
-    let picture =
-        image.clone().reshape([size * size, depth]).slice(s![.., depth / 2]).reshape([size, size]);
-    let white = picture.clone().max().into_scalar::<f32>();
-    arguments.common.save_picture("adjoint.png", picture, white)?;
-
-    let arrays = [
-        ("points", points.into_data(), vec![count, shape.len()]),
-        ("weights", weights.into_data(), vec![count]),
-        ("image", image.into_data(), shape.clone()),
-    ];
-    let views = arrays.iter().map(|(name, data, shape)| {
-        Ok((name, TensorView::new(Dtype::F32, shape.clone(), data.as_bytes())?))
-    });
-    safetensors::serialize_to_file(
-        views.collect::<Result<Vec<_>>>()?,
-        None,
-        &arguments.common.out.join("adjoint.safetensors"),
-    )?;
     arguments.common.save_metrics(&serde_json::json!({
         "device": device_name,
-        "shape": shape,
-        "coils": coils,
-        "samples": count,
+        "shape": scan.shape,
+        "coils": scan.coils(),
+        "samples": scan.points.dims()[0],
         "tolerance": arguments.tolerance,
+        "regulariser": arguments.regulariser,
+        "iterations": arguments.iterations,
+        "relative_misfit": misfit,
     }))
 }
 
-/// The trajectory as `[M, D]` radians, flat if it never leaves a plane, and the image's size.
-fn radians(trajectory: &Cfl, size: Option<u32>, device: &Device) -> (Tensor<2>, usize) {
-    let points = trajectory.values.chunks(3);
-    let dims = if points.clone().all(|point| point[2].re == 0.0) { 2 } else { 3 };
-    let coordinates: Vec<f32> =
-        points.flat_map(|point| point[..dims].iter().map(|x| x.re)).collect();
-    let reach = coordinates.iter().fold(2.0, |reach: f32, x| reach.max(x.abs()));
-    let size = size.map_or((2.0 * reach.round()) as usize, |size| size as usize);
-    let shape = [coordinates.len() / dims, dims];
-    (Tensor::from_data(TensorData::new(coordinates, shape), device) * (TAU / size as f32), size)
+/// Saves both reconstructions, and returns `‖Ax - y‖ / ‖y‖`. `I` is the rank of an image with its item
+/// and complex axes, and `M` that of the maps.
+fn reconstruct<const I: usize, const M: usize>(arguments: &Arguments, scan: &Scan) -> Result<f64> {
+    let (Scan { shape, points, kspace }, out) = (scan, &arguments.common.out);
+    let options = Options::new().tolerance(arguments.tolerance).unitary(true);
+    let plan = Plan::new(points.clone(), shape, options)?;
+    let density: Tensor<1> = density_weights(&plan, DENSITY_ITERATIONS)?;
+    let maps: Tensor<M> = match &arguments.maps {
+        Some(path) => scan.read_maps(path)?,
+        None => coil_maps(&plan, kspace.clone(), Calibration::new().width(arguments.calibration))?,
+    };
+    let sense = Operator::sense(&plan, maps.clone())?;
+    let problem = match arguments.weighted {
+        true => LeastSquares::weighted(&sense, kspace.clone(), density.clone())?,
+        false => LeastSquares::new(&sense, kspace.clone())?,
+    };
+    let image: Tensor<I> = problem.solve(arguments.regulariser, Cg::new(arguments.iterations))?;
+
+    scan::write(&out.join("cg_sense"), image.clone(), shape)?;
+    if arguments.maps.is_none() {
+        scan.write_maps(&out.join("maps"), maps)?;
+    }
+    let coil_images: Tensor<M> =
+        plan.type1(kspace.clone() * density.clone().reshape([1, 1, -1, 1]))?;
+    let gridded = root_sum_of_squares(coil_images, scan.coils());
+    save_middle_slice(arguments, "adjoint.png", gridded.clone(), shape[0])?;
+    save_middle_slice(arguments, "cg_sense.png", root_sum_of_squares(image.clone(), 1), shape[0])?;
+    let gridded = TensorData::new(Vec::from_iter(gridded.into_data().iter::<f32>()), shape.clone());
+    let arrays =
+        [("points", points.to_data()), ("weights", density.into_data()), ("image", gridded)];
+    arguments.common.save_arrays("adjoint.safetensors", arrays)?;
+
+    let length = |samples: Tensor<4>| {
+        Ok::<_, anyhow::Error>(samples.try_into_data()?.iter::<f64>().fold(0.0, f64::hypot))
+    };
+    Ok(length(sense.forward::<_, Tensor<4>>(image)? - kspace.clone())? / length(kspace.clone())?)
 }
 
-/// The density weights, and the flat image. `R` is the rank of the complex coil images.
-fn adjoint<const R: usize>(
-    plan: &Plan,
-    points: Tensor<2>,
-    samples: Tensor<3>,
-    shape: &[usize],
-) -> Result<(Tensor<1>, Tensor<1>)> {
-    // Pipe and Menon's iteration: weights whose blur is flat at the samples.
-    let fine: Vec<_> = shape.iter().map(|size| 2 * size).collect();
-    let gridder = Gridder::new(points, &fine, Options::new().tolerance(1e-3))?;
-    let mut weights = samples.clone().slice(s![..1]).ones_like();
-    for _ in 0..DENSITY_ITERATIONS {
-        let blurred: Tensor<3> = gridder.interpolate(gridder.spread::<3, R>(weights.clone())?)?;
-        weights = weights / blurred;
-    }
-    let coil_images: Tensor<R> = plan.type1(samples * weights.clone())?;
-    let image = coil_images.powi_scalar(2).sum_dim(0).sum_dim(R - 1).sqrt();
-    Ok((weights.slice(s![.., .., 0]).flatten(0, 2), image.flatten(0, R - 1)))
+/// Of complex images, one for each coil. The result is flat.
+fn root_sum_of_squares<const R: usize>(images: Tensor<R>, coils: usize) -> Tensor<1> {
+    let images = images.reshape([coils as i32, -1, 2]);
+    images.powi_scalar(2).sum_dim(0).sum_dim(2).sqrt().flatten(0, 2)
+}
+
+/// With the first axis downwards.
+fn save_middle_slice(
+    arguments: &Arguments,
+    name: &str,
+    flat: Tensor<1>,
+    size: usize,
+) -> Result<()> {
+    let depth = flat.dims()[0] / (size * size);
+    let picture = flat.reshape([size * size, depth]).slice(s![.., depth / 2]).reshape([size, size]);
+    let white = picture.clone().max().into_scalar::<f32>();
+    arguments.common.save_picture(name, picture, white)
 }

@@ -4,6 +4,7 @@
 mod arrays;
 #[path = "../common/device.rs"]
 mod device;
+#[path = "../common/timing.rs"]
 mod timing;
 
 use std::collections::HashMap;
@@ -13,7 +14,9 @@ use std::process::ExitCode;
 use anyhow::{Context, Result, bail, ensure};
 use burn::tensor::{Device, Tensor};
 use clap::{Parser, ValueEnum};
-use cube_nufft::burn::{Gridder, Plan, Type3Plan, fft};
+use cube_nufft::burn::{Gridder, Operator, Plan, Type3Plan, fft};
+use cube_nufft::operators::Route;
+use cube_nufft::solve::Cg;
 use cube_nufft::{FftOptions, Options, Order, Sign};
 
 use arrays::{Array, reshape};
@@ -46,6 +49,18 @@ struct Arguments {
     framework: String,
     #[arg(long)]
     deterministic: bool,
+    /// How `normal` and `cg` apply the normal operator. By default the cheaper way.
+    #[arg(long, value_parser = ["pair", "toeplitz"])]
+    route: Option<String>,
+    /// Of `cg`.
+    #[arg(long, default_value_t = 10)]
+    iterations: usize,
+    /// Of `cg`.
+    #[arg(long, default_value_t = 0.0, allow_negative_numbers = true)]
+    regulariser: f64,
+    /// Takes no gradient by points or targets.
+    #[arg(long)]
+    fixed_points: bool,
     /// Prints `execute_ms` and `points_ms` as JSON; with a cotangent, `backward_ms` too.
     #[arg(long)]
     time: bool,
@@ -60,6 +75,7 @@ enum Kind {
     #[value(name = "3")]
     Type3,
     Normal,
+    Cg,
     Fft,
     Spread,
     Interpolate,
@@ -114,9 +130,9 @@ fn run(arguments: &Arguments) -> Result<()> {
         (Kind::Fft, rank) => bail!("`values`: expected 1 to 9 axes, got {rank}"),
         (Kind::Type3, _) => job.type3(),
         _ => match get(&arrays, "points")?.shape.last() {
-            Some(2) => job.gridded::<5>(),
-            Some(3) => job.gridded::<6>(),
-            _ => job.gridded::<4>(),
+            Some(2) => job.gridded::<5, 4>(),
+            Some(3) => job.gridded::<6, 5>(),
+            _ => job.gridded::<4, 3>(),
         },
     }
 }
@@ -155,7 +171,7 @@ impl Job<'_> {
             Options::new().order(self.order(Order::Centered)).deterministic(deterministic);
         let options = tolerance.map_or(options, |tolerance| options.tolerance(tolerance));
         match kind {
-            Kind::Type2 | Kind::Normal => options.type2_sign(self.sign(Sign::Minus)),
+            Kind::Type2 | Kind::Normal | Kind::Cg => options.type2_sign(self.sign(Sign::Minus)),
             _ => options.type1_sign(self.sign(Sign::Plus)),
         }
     }
@@ -187,8 +203,8 @@ impl Job<'_> {
         self.execute(&["points", "targets"], 1, &self.stacked(1)?, plan, apply)
     }
 
-    /// Everything between points and a grid. `G` is the rank of `[B, stack, ..grid, 2]`.
-    fn gridded<const G: usize>(&self) -> Result<()> {
+    /// Everything between points and a grid. `G` is the rank of `[B, stack, ..grid, 2]`, and `I` is one less.
+    fn gridded<const G: usize, const I: usize>(&self) -> Result<()> {
         let kind = self.arguments.kind;
         let axes = if matches!(kind, Kind::Type1 | Kind::Spread) { 1 } else { G - 3 };
         let stacked = self.stacked(axes)?;
@@ -223,17 +239,64 @@ impl Job<'_> {
             Kind::Interpolate => {
                 self.execute(names, axes, &stacked, gridder, |it, x| Ok(it.interpolate::<G, 4>(x)?))
             }
-            _ => self.execute(names, axes, &stacked, plan, |it, x| {
-                Ok(it.type1::<4, G>(self.weighted(it.type2::<G, 4>(x)?)?)?)
-            }),
+            _ => {
+                let normal = |clouds, previous: Option<&(Plan, Operator)>| {
+                    let plan = plan(clouds, previous.map(|(plan, _)| plan))?;
+                    Ok((plan.clone(), self.normal::<G>(&plan)?))
+                };
+                let apply = |(_, normal): &(Plan, Operator), values: Tensor<G>| {
+                    if !self.arrays.contains_key("maps") {
+                        return self.apply_or_solve(normal, values);
+                    }
+                    ensure!(stacked[1] == 1, "`values`: with `maps`, expected one image an item");
+                    let image: Tensor<I> =
+                        reshape(values, &[&stacked[..1], &stacked[2..]].concat());
+                    let result = self.apply_or_solve(normal, image)?;
+                    let shape = [&result.dims()[..1], &stacked[1..]].concat();
+                    Ok(reshape(result, &shape))
+                };
+                self.execute(names, axes, &stacked, normal, apply)
+            }
         }
     }
 
-    fn weighted(&self, samples: Tensor<4>) -> Result<Tensor<4>> {
-        let Some(Array { flat, shape }) = self.arrays.get("weights") else { return Ok(samples) };
-        let count = samples.dims()[2];
-        ensure!(*shape == [count], "`weights`: expected shape [{count}], got {shape:?}");
-        Ok(samples * reshape(flat.clone(), &[1, 1, count, 1]))
+    fn normal<const G: usize>(&self, plan: &Plan) -> Result<Operator> {
+        let operator = match self.arrays.get("maps") {
+            Some(Array { flat, shape }) => {
+                ensure!(shape.len() == G, "`maps`: expected {G} axes, got {shape:?}");
+                Operator::sense(plan, reshape::<1, G>(flat.clone(), shape))?
+            }
+            None => Operator::nufft(plan),
+        };
+        let operator = operator.with_route(match self.arguments.route.as_deref() {
+            Some("pair") => Route::Pair,
+            Some(_) => Route::Toeplitz,
+            None => Route::Cheaper,
+        });
+        let Some(Array { flat, shape }) = self.arrays.get("weights") else {
+            return Ok(operator.normal()?);
+        };
+        let points = &get(self.arrays, "points")?.shape;
+        let count = points[points.len() - 2];
+        match shape[..] {
+            [len] if len == count => Ok(operator.weighted_normal(flat.clone())?),
+            [_, len] if len == count => {
+                Ok(operator.weighted_normal(reshape::<1, 2>(flat.clone(), shape))?)
+            }
+            _ => bail!("`weights`: expected shape [{count}] or [B, {count}], got {shape:?}"),
+        }
+    }
+
+    fn apply_or_solve<const R: usize>(
+        &self,
+        normal: &Operator,
+        values: Tensor<R>,
+    ) -> Result<Tensor<R>> {
+        let Arguments { kind, regulariser, iterations, .. } = *self.arguments;
+        Ok(match kind {
+            Kind::Cg => normal.solve(values, regulariser, Cg::new(iterations)),
+            _ => normal.forward(values),
+        }?)
     }
 
     /// The shape of `values`, which has `axes` transformed axes, with two batch axes.
@@ -290,11 +353,13 @@ impl Job<'_> {
                 cotangent.shape
             );
             let cotangent: Tensor<O> = reshape(cotangent.flat.clone(), &output.dims());
-            let leaves: Vec<_> = flats.iter().cloned().map(leaf).collect();
+            let count = if self.arguments.fixed_points { 1 } else { flats.len() };
+            let mut leaves = flats.clone();
+            leaves[..count].iter_mut().for_each(|flat| *flat = leaf(flat.clone()));
             let tracked = plan(self.clouds(names, &leaves[1..])?, Some(&planned))?;
             let gradients =
                 (apply(&tracked, reshape(leaves[0].clone(), shape))? * cotangent).sum().backward();
-            for ((name, leaf), array) in inputs.iter().zip(&leaves).zip(&arrays) {
+            for ((name, leaf), array) in inputs.iter().zip(&leaves[..count]).zip(&arrays) {
                 let gradient = leaf.grad(&gradients).context("a gradient is missing")?;
                 results.push((format!("grad_{name}"), Array::new(gradient, &array.shape)));
             }
@@ -306,7 +371,8 @@ impl Job<'_> {
             let points_ms = median_ms(&self.device, || plan(clouds.clone(), Some(&planned)))?;
             let mut times = serde_json::json!({ "execute_ms": execute_ms, "points_ms": points_ms });
             if self.arrays.contains_key("cotangent") {
-                let tracked = plan(clouds.into_iter().map(leaf).collect(), Some(&planned))?;
+                let track = |cloud| if self.arguments.fixed_points { cloud } else { leaf(cloud) };
+                let tracked = plan(clouds.into_iter().map(track).collect(), Some(&planned))?;
                 // Flat, so that the gradient of ones which Burn starts from is not padded.
                 let flat = |output| Array::new(output, &output_shape).flat;
                 let both = || Ok(flat(apply(&tracked, leaf(values.clone()))?).backward());

@@ -1,11 +1,14 @@
-//! Trains an unrolled network to reconstruct undersampled multi-coil radial MRI, with NUFFT layers
-//! in its data-consistency steps.
+//! Trains an unrolled network to reconstruct undersampled multi-coil radial MRI, with SENSE in its
+//! data-consistency layers.
 
+mod baselines;
 #[path = "../common/mod.rs"]
 mod common;
-mod images;
 mod network;
-mod scanner;
+#[path = "../common/simulation/mod.rs"]
+mod simulation;
+#[path = "../common/timing.rs"]
+mod timing;
 
 use std::path::PathBuf;
 use std::process::ExitCode;
@@ -14,54 +17,58 @@ use std::time::Instant;
 use anyhow::{Context, Result, ensure};
 use burn::module::Module;
 use burn::optim::{AdamConfig, GradientsParams};
-use burn::tensor::{Device, Tensor, TensorData};
+use burn::tensor::{Distribution, Tensor};
 use clap::Parser;
-use clap::builder::RangedU64ValueParser;
-use indicatif::{ProgressBar, ProgressStyle};
-use rand::SeedableRng;
-use rand::rngs::StdRng;
-use rand::seq::IndexedRandom;
+use cube_nufft::burn::{LeastSquares, Operator, Plan};
+use cube_nufft::operators::density_weights;
+use cube_nufft::trajectory;
 
-use images::{Image, Images};
 use network::{Architecture, Network};
-use scanner::Scanner;
+use simulation::{Simulation, not_negative, psnr, within};
 
-/// Trains an unrolled MRI network, and compares it with the density-weighted adjoint.
+/// Trains an unrolled MRI network, and compares it with the density-weighted adjoint and CG-SENSE.
 #[derive(Parser)]
 struct Arguments {
-    /// A NIfTI volume whose slices replace the generated phantoms.
-    #[arg(long)]
-    images: Option<PathBuf>,
-    /// Saved weights to start from. With `--steps 0` they are only evaluated.
-    #[arg(long, conflicts_with_all = ["cascades", "layers", "channels"])]
-    weights: Option<PathBuf>,
-    /// Pixels along each side.
-    #[arg(long, default_value_t = 64, value_parser = within(8, 1024))]
-    size: usize,
-    #[arg(long, default_value_t = 4, value_parser = within(1, 128))]
-    coils: usize,
+    #[command(flatten)]
+    scan: simulation::Settings,
     /// By default a quarter of the size, about six times too few.
     #[arg(long, value_parser = within(1, 4096))]
     spokes: Option<usize>,
-    /// The standard deviation of k-space noise, for images from 0 to 1.
-    #[arg(long, default_value_t = 0.005)]
-    noise: f64,
+    /// Saved weights to start from. With `--steps 0` they are only evaluated.
+    #[arg(long, conflicts_with_all = ["cascades", "layers", "channels", "cg_iterations"])]
+    weights: Option<PathBuf>,
     #[arg(long, default_value_t = 300)]
     steps: usize,
-    #[arg(long, default_value_t = 2, value_parser = within(1, 1024))]
-    batch: usize,
-    #[arg(long, default_value_t = 3e-3)]
+    #[arg(long, default_value_t = 3e-3, value_parser = not_negative)]
     learning_rate: f64,
-    #[arg(long, default_value_t = 1)]
-    seed: u64,
+    /// Times a training step on one batch, and saves that batch, instead of training.
+    #[arg(long, conflicts_with = "steps")]
+    time: bool,
     #[command(flatten)]
     architecture: Architecture,
     #[command(flatten)]
     common: common::Common,
 }
 
-fn within(least: u64, most: u64) -> RangedU64ValueParser<usize> {
-    RangedU64ValueParser::new().range(least..=most)
+struct Scanner {
+    points: Tensor<2>,
+    sense: Operator,
+    density: Tensor<1>,
+}
+
+impl Scanner {
+    fn problem(&self, kspace: &Tensor<4>) -> Result<LeastSquares> {
+        Ok(LeastSquares::weighted(&self.sense, kspace.clone(), self.density.clone())?)
+    }
+
+    /// The gradient step that suits the largest eigenvalue of the normal operator.
+    fn step_size(&self, size: usize) -> Result<f64> {
+        let start =
+            Tensor::<4>::random([1, size, size, 2], Distribution::Default, &self.points.device());
+        let largest: Tensor<1> =
+            self.sense.weighted_normal(self.density.clone())?.norm(start, 10)?;
+        Ok(1.0 / largest.into_scalar::<f64>())
+    }
 }
 
 fn main() -> ExitCode {
@@ -69,93 +76,81 @@ fn main() -> ExitCode {
 }
 
 fn run(arguments: &Arguments) -> Result<()> {
-    let Arguments { size, coils, ref common, .. } = *arguments;
-    let mut random = StdRng::seed_from_u64(arguments.seed);
-    let images = match &arguments.images {
-        Some(path) => {
-            Images::slices(path, size).with_context(|| format!("reading {}", path.display()))?
-        }
-        None => Images::phantoms(size, &mut random),
-    };
+    let (common, size) = (&arguments.common, arguments.scan.size);
     let (device, device_name) = common.start()?;
-    device.seed(arguments.seed);
+    let mut simulation = Simulation::new(&arguments.scan, &device)?;
     let spokes = arguments.spokes.unwrap_or(size / 4);
-    let scanner = Scanner::new(size, coils, spokes, &device)?;
-    let truth = stack(&images.held_out, size, &device);
-    let kspace = scanner.measure(truth.clone(), arguments.noise)?;
-    let network = match &arguments.weights {
-        Some(path) => Network::load(path, &device.clone().autodiff())
-            .with_context(|| format!("reading {}", path.display()))?,
-        None => Network::new(arguments.architecture, &device.clone().autodiff()),
-    };
+    let points = simulation::points(&trajectory::golden_angle(spokes, 2 * size)?, &device);
+    let plan = Plan::new(points.clone(), &[size, size], simulation::OPTIONS)?;
+    let sense = Operator::sense(&plan, simulation.maps.clone())?;
+    let scanner = Scanner { points, sense, density: density_weights(&plan, 20)? };
+    let truth = simulation.held_out();
+    let kspace = simulation.measure(&scanner.sense, truth.clone())?;
 
+    let training = device.clone().autodiff();
+    let network = match &arguments.weights {
+        Some(path) => {
+            Network::load(path, &training).with_context(|| format!("reading {}", path.display()))?
+        }
+        None => Network::new(arguments.architecture, scanner.step_size(size)?, &training)?,
+    };
+    if arguments.time {
+        return time_step(arguments, network, &scanner, &mut simulation);
+    }
     let start = Instant::now();
-    let network = train(arguments, network, &scanner, &images.training, &device, &mut random)?;
+    let network = train(arguments, network, &scanner, &mut simulation)?;
     let training_seconds = start.elapsed().as_secs_f64();
     let weights = common.out.join("weights.safetensors");
-    network.valid().save(&weights).with_context(|| format!("writing {}", weights.display()))?;
+    network.valid().save(&weights)?;
 
     // What is judged is what was saved.
-    let reconstructed =
-        magnitude(Network::load(&weights, &device)?.forward(&scanner, kspace.clone())?);
-    let adjoint = magnitude(scanner.adjoint(kspace)?);
-    let per_image = |pixels: Tensor<3>| pixels.sum_dim(2).sum_dim(1);
-    let best_scale =
-        per_image(adjoint.clone() * truth.clone()) / per_image(adjoint.clone().powi_scalar(2));
-    let adjoint = adjoint * best_scale;
-
-    let shown = [0, images.held_out.len() - 1];
-    let row = |index| {
-        Tensor::cat(
-            [&truth, &adjoint, &reconstructed]
-                .map(|images| images.clone().narrow(0, index, 1))
-                .to_vec(),
-            2,
-        )
-    };
-    let white = truth.clone().max().into_scalar::<f32>();
-    common.save_picture(
-        "truth_adjoint_network.png",
-        Tensor::cat(shown.map(row).to_vec(), 1).squeeze_dim(0),
-        white,
-    )?;
+    let problem = scanner.problem(&kspace)?;
+    let reconstructed = Network::load(&weights, &device)?.forward(&problem)?;
+    let adjoint = baselines::adjoint(&problem, &truth)?;
+    let (cg_sense, cg_settings) =
+        baselines::tuned_cg_sense(&scanner.sense, &scanner.density, &kspace, &truth)?;
+    let (picture, white) = simulation::side_by_side(&[&truth, &adjoint, &cg_sense, &reconstructed]);
+    common.save_picture("truth_adjoint_cg_network.png", picture, white)?;
     common.save_metrics(&serde_json::json!({
-        "psnr_adjoint": psnr(adjoint, truth.clone()),
-        "psnr_network": psnr(reconstructed, truth),
-        "images": images.description,
+        "psnr_adjoint": psnr(&adjoint, &truth),
+        "psnr_cg_sense": psnr(&cg_sense, &truth),
+        "psnr_network": psnr(&reconstructed, &truth),
+        "cg_sense": cg_settings,
+        "images": simulation.description(),
         "device": device_name,
         "size": size,
-        "coils": coils,
+        "coils": arguments.scan.coils,
         "spokes": spokes,
         "steps": arguments.steps,
         "training_seconds": training_seconds,
     }))
 }
 
+/// Adam on the mean absolute error: `descend(network, its output, truth, rate)` returns the loss.
+fn descent() -> impl FnMut(&mut Network, Tensor<4>, Tensor<4>, f64) -> Tensor<1> {
+    let mut optimizer = AdamConfig::new().with_epsilon(1e-8).init();
+    move |network, output, truth, rate| {
+        let loss = (output - truth).abs().mean();
+        let gradients = GradientsParams::from_grads(loss.backward(), network);
+        *network = optimizer.step(rate, network.clone(), gradients);
+        loss
+    }
+}
+
 fn train(
     arguments: &Arguments,
     mut network: Network,
     scanner: &Scanner,
-    images: &[Image],
-    device: &Device,
-    random: &mut StdRng,
+    simulation: &mut Simulation,
 ) -> Result<Network> {
-    let Arguments { size, steps, .. } = *arguments;
-    let style = ProgressStyle::with_template("{wide_bar} {pos}/{len}, {eta} left")?;
-    let progress = ProgressBar::new(steps as u64).with_style(style);
-    let mut optimizer = AdamConfig::new().with_epsilon(1e-8).init();
+    let (steps, mut descend) = (arguments.steps, descent());
+    let progress = simulation::progress_bar(steps)?;
     for step in 1..=steps {
-        let draw =
-            |_| images::reoriented(images.choose(random).expect("there are images"), size, random);
-        let truth = stack(&(0..arguments.batch).map(draw).collect::<Vec<_>>(), size, device);
-        let kspace = scanner.measure(truth.clone(), arguments.noise)?.autodiff();
-        let target = Tensor::stack::<4>(vec![truth.clone(), truth.zeros_like()], 3);
-        let loss = (network.forward(scanner, kspace)? - target).abs().mean();
-
-        // A short warm-up, then a straight line down to zero.
-        let schedule = (step as f64 / 20.0).min(1.0) * (steps + 1 - step) as f64 / steps as f64;
-        let gradients = GradientsParams::from_grads(loss.backward(), &network);
-        network = optimizer.step(arguments.learning_rate * schedule, network, gradients);
+        let truth = simulation.draw();
+        let kspace = simulation.measure(&scanner.sense, truth.clone())?;
+        let output = network.forward(&scanner.problem(&kspace)?)?;
+        let rate = arguments.learning_rate * simulation::schedule(step, steps);
+        let loss = descend(&mut network, output, truth, rate);
         progress.inc(1);
         if step.is_multiple_of(steps.div_ceil(10)) || step == steps {
             let loss = loss.into_scalar::<f32>();
@@ -167,17 +162,42 @@ fn train(
     Ok(network)
 }
 
-fn stack(images: &[Image], size: usize, device: &Device) -> Tensor<3> {
-    Tensor::from_data(TensorData::new(images.concat(), [images.len(), size, size]), device)
-}
+/// Times a whole step, and one of the convolutions alone. It saves what another framework needs to
+/// run the same network on the same batch.
+fn time_step(
+    arguments: &Arguments,
+    network: Network,
+    scanner: &Scanner,
+    simulation: &mut Simulation,
+) -> Result<()> {
+    let (common, truth) = (&arguments.common, simulation.draw());
+    let kspace = simulation.measure(&scanner.sense, truth.clone())?;
+    let time = |mut network: Network, forward: &dyn Fn(&Network) -> Result<Tensor<4>>| {
+        let mut descend = descent();
+        let milliseconds = timing::median_ms(&truth.device(), || {
+            let output = forward(&network)?;
+            let rate = arguments.learning_rate * simulation::schedule(1, 1);
+            Ok(descend(&mut network, output, truth.clone(), rate))
+        });
+        milliseconds.map(|milliseconds| (milliseconds, network))
+    };
+    let (step_ms, network) = time(network, &|it| it.forward(&scanner.problem(&kspace)?))?;
+    let output = network.valid().forward(&scanner.problem(&kspace)?)?;
+    network.valid().save(&common.out.join("weights.safetensors"))?;
+    // Tracked, as the first data-consistency layer's output is.
+    let input = || output.clone().autodiff().require_grad();
+    let (convolutions_ms, _) = time(network, &|it| Ok(it.convolutions_alone(input())))?;
 
-fn magnitude(images: Tensor<4>) -> Tensor<3> {
-    images.powi_scalar(2).sum_dim(3).sqrt().squeeze_dim(3)
-}
-
-/// The mean over images, in dB, with each true image's brightest pixel as the peak.
-fn psnr(images: Tensor<3>, truth: Tensor<3>) -> f64 {
-    let peaks = truth.clone().max_dim(2).max_dim(1).powi_scalar(2);
-    let errors = (images - truth).powi_scalar(2).mean_dim(2).mean_dim(1);
-    10.0 * (peaks / errors).log().mean().into_scalar::<f64>() / std::f64::consts::LN_10
+    let arrays = [
+        ("points", scanner.points.to_data()),
+        ("density", scanner.density.to_data()),
+        ("maps", simulation.maps.to_data()),
+        ("kspace", kspace.into_data()),
+        ("truth", truth.into_data()),
+        ("output", output.into_data()),
+    ];
+    common.save_arrays("batch.safetensors", arrays)?;
+    common.save_metrics(
+        &serde_json::json!({ "step_ms": step_ms, "convolutions_ms": convolutions_ms }),
+    )
 }
