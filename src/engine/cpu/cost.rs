@@ -10,8 +10,12 @@ use crate::recipe::Gridding;
 
 /// The lines of a tile that stay in the first-level cache, beside the taps and the points.
 pub(super) const CACHED_LINES: usize = 448;
+/// Those that stay in the second, beside the part of the grid that they are moved to or from.
+const SECOND_LEVEL_LINES: usize = 4096;
+/// Values can be gathered from this many bytes with no wait for address translations.
+const GATHERED_BYTES: f64 = (8 << 20) as f64;
 
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy)]
 pub(super) struct Costs {
     pub point: f64,
     /// For loading a tile, or flushing it.
@@ -26,10 +30,11 @@ impl Costs {
         let tile_rows = tile_lines / tiling.strides[1] as f64;
         let grid_lines =
             tile_rows * (tiling.tile()[2] + width - 1) as f64 / (tiling.strips * cells) as f64;
-        let uncached = (tile_lines - CACHED_LINES as f64).max(0.0);
+        let beyond = |lines: usize| (tile_lines - lines as f64).max(0.0);
         let tile = 70.0
             + 2.0 * tile_lines
-            + 0.45 * uncached
+            + 0.3 * beyond(CACHED_LINES)
+            + 1.5 * beyond(SECOND_LEVEL_LINES)
             + 0.9 * tile_rows
             + grid_lines * missed(tiling.grid_bytes());
 
@@ -43,22 +48,17 @@ impl Costs {
     /// The best number of chunks for `count` points that are spread evenly, and a vector's cost.
     pub fn chunks(self, tiling: &Tiling, count: usize) -> (usize, f64) {
         let tiles = tiling.tiles().iter().product::<usize>() as f64;
-        let total = |chunks: usize| {
-            let points = count as f64 / chunks as f64;
-            let gather = 7.0 * missed(points * 64.0 / tiling.line_cells as f64);
-            chunks as f64
-                * ((self.point + gather) * points - self.tile * tiles * (-points / tiles).exp_m1())
+        let bytes = count as f64 * 64.0 / tiling.line_cells as f64;
+        let total = |chunks: f64| {
+            let gather = 15.0 * missed((bytes / chunks - GATHERED_BYTES).max(0.0));
+            let occupied = -(-(count as f64) / chunks / tiles).exp_m1();
+            (self.point + gather) * count as f64 + self.tile * chunks * tiles * occupied
         };
         // The chunks' sums are added on the grid, where they round as those of points do in a tile.
-        let choices =
-            (0..=(tiling.sum_limit / 8).ilog2()).map(|power| (1 << power, total(1 << power)));
-        let mut choices = choices.peekable();
-        loop {
-            let best = choices.next().expect("one chunk is always allowed");
-            if choices.peek().is_none_or(|next| next.1 > 0.99 * best.1) {
-                return best;
-            }
-        }
+        let most = (tiling.sum_limit / 8).min((bytes / GATHERED_BYTES) as usize + 1);
+        let choices = (0..=most.next_power_of_two().ilog2()).map(|power| 1 << power);
+        let costs = choices.map(|chunks| (chunks, total(chunks as f64)));
+        costs.min_by(|a, b| a.1.total_cmp(&b.1)).expect("one chunk is always allowed")
     }
 }
 

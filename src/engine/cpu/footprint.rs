@@ -226,7 +226,8 @@ impl<'a, S: Simd, T: Real, const D: usize, const L: usize> Walk<'a, S, T, D, L> 
         }
     }
 
-    /// Evaluates the taps of the first `lanes` points along the last axis.
+    /// Evaluates the taps of the first `lanes` points along the last axis, and calls `meanwhile`
+    /// with each lane.
     #[inline(always)]
     fn evaluate_inner(
         self,
@@ -283,6 +284,9 @@ impl<'a, S: Simd, T: Real, const D: usize, const L: usize> Walk<'a, S, T, D, L> 
     }
 
     /// Evaluates the taps of the points from `first` on. Returns them, and those that lie ahead.
+    ///
+    /// The values of those ahead are asked for one by one during the longest step, as a burst of
+    /// requests would stall. In one dimension, that step is here.
     #[inline(always)]
     fn begin(
         self,
@@ -324,7 +328,6 @@ impl<'a, S: Simd, T: Real, const D: usize, const L: usize> Walk<'a, S, T, D, L> 
         values: &[Complex<T>],
         tile: &mut [Line],
     ) {
-        let last_start = tile.len().checked_sub(self.reach).expect("a tile holds a window");
         for first in sorted.clone().step_by(T::LANES) {
             let lanes = T::LANES.min(sorted.end - first);
             for (value, point) in block.values.iter_mut().zip(&self.sorted[first..][..lanes]) {
@@ -352,7 +355,6 @@ impl<'a, S: Simd, T: Real, const D: usize, const L: usize> Walk<'a, S, T, D, L> 
                     );
                     lane += 2;
                 } else {
-                    assert!(place.line() <= last_start);
                     self.spread_one(&block.outer, lane, terms, &mut tile[place.line()..]);
                     lane += 1;
                 }
@@ -360,6 +362,7 @@ impl<'a, S: Simd, T: Real, const D: usize, const L: usize> Walk<'a, S, T, D, L> 
         }
     }
 
+    /// `reach` is the tile from the window's first line on.
     #[inline(always)]
     fn spread_one(
         self,
@@ -368,6 +371,7 @@ impl<'a, S: Simd, T: Real, const D: usize, const L: usize> Walk<'a, S, T, D, L> 
         terms: [T::Vector<S>; L],
         reach: &mut [Line],
     ) {
+        assert!(reach.len() >= self.reach, "a tile holds its windows");
         if const { D == 1 } {
             for line in 0..L {
                 reach[line].store::<S, T>(reach[line].load::<S, T>(self.simd) + terms[line]);
@@ -386,7 +390,7 @@ impl<'a, S: Simd, T: Real, const D: usize, const L: usize> Walk<'a, S, T, D, L> 
                 |row| {
                     let tap = self.tap(&outer[D.saturating_sub(2)][APART + row], lane);
                     for line in 0..L {
-                        // SAFETY: `reach` ends after the last line of the window's last row.
+                        // SAFETY: `reach` holds the last line of the window's last row.
                         let sum = unsafe { reach.get_unchecked_mut(start + line) };
                         sum.store::<S, T>(terms[line].mul_add(tap, sum.load::<S, T>(self.simd)));
                     }
@@ -459,7 +463,6 @@ impl<'a, S: Simd, T: Real, const D: usize, const L: usize> Walk<'a, S, T, D, L> 
         tile: &[Line],
         values: Disjoint<'_, Complex<T>>,
     ) {
-        let last_start = tile.len().checked_sub(self.reach).expect("a tile holds a window");
         for first in sorted.clone().step_by(T::LANES) {
             let [points, ahead] =
                 self.begin(block, first, T::LANES.min(sorted.end - first), values.as_ptr());
@@ -467,7 +470,6 @@ impl<'a, S: Simd, T: Real, const D: usize, const L: usize> Walk<'a, S, T, D, L> 
                 if D > 1 {
                     prefetch(values.as_ptr(), ahead[lane].index as usize);
                 }
-                assert!(point.place.line() <= last_start);
                 let row = self.sum_rows(&block.outer, lane, &tile[point.place.line()..]);
                 let taps = self.row(&block.inner[lane]);
                 let mut total = row[0] * taps[0];
@@ -502,9 +504,10 @@ impl<'a, S: Simd, T: Real, const D: usize, const L: usize> Walk<'a, S, T, D, L> 
         sums[T::LANES / 2 - 2]
     }
 
-    /// The sum of a window's rows, each times its taps.
+    /// The sum of a window's rows, each times its taps. `reach` is as for [`Self::spread_one`].
     #[inline(always)]
     fn sum_rows(self, outer: &OuterTaps, lane: usize, reach: &[Line]) -> [T::Vector<S>; L] {
+        assert!(reach.len() >= self.reach, "a tile holds its windows");
         let mut total = [self.splat(T::zero()); L];
         if const { D == 1 } {
             for line in 0..L {
@@ -523,7 +526,7 @@ impl<'a, S: Simd, T: Real, const D: usize, const L: usize> Walk<'a, S, T, D, L> 
                 #[inline(always)]
                 |row| {
                     for line in 0..L {
-                        // SAFETY: `reach` ends after the last line of the window's last row.
+                        // SAFETY: `reach` holds the last line of the window's last row.
                         let cells =
                             unsafe { reach.get_unchecked(start + line) }.load::<S, T>(self.simd);
                         sums[line] = if row == 0 {

@@ -2,12 +2,14 @@
 
 use std::borrow::{Borrow, BorrowMut};
 use std::marker::PhantomData;
+use std::mem::MaybeUninit;
 use std::sync::{Arc, Mutex, PoisonError};
 
 use bytemuck::{Pod, Zeroable};
 use fearless_simd::prelude::*;
 use num_complex::Complex;
 
+use super::threads::{for_each, threads_for};
 use crate::Real;
 
 /// One aligned cache line of either type of real.
@@ -59,22 +61,36 @@ pub(super) fn prefetch<V>(values: *const V, index: usize) {
 }
 
 /// Zeros. Large buffers ask for huge pages, which saves most page faults and address translations.
-pub(crate) fn zeros<V: Zeroable>(len: usize) -> Vec<V> {
-    let values: Vec<V> = bytemuck::zeroed_vec(len);
+pub(crate) fn zeros<V: Pod + Send>(len: usize) -> Vec<V> {
+    // From this size on, allocators take fresh pages, which are zero without being touched.
+    const FRESH_BYTES: usize = 32 << 20;
+    const TASK_BYTES: usize = 1 << 20;
+    let bytes = len.saturating_mul(size_of::<V>());
+    let fresh = bytes >= FRESH_BYTES;
+    let mut values = if fresh { bytemuck::zeroed_vec(len) } else { Vec::with_capacity(len) };
+    ask_for_huge_pages(&mut values);
+    if !fresh {
+        let tasks = values.spare_capacity_mut()[..len].chunks_mut(TASK_BYTES / size_of::<V>());
+        for_each(threads_for(bytes as f64 / 40.0), tasks, |task| task.fill(MaybeUninit::zeroed()));
+        // SAFETY: that many values have been set to zeros, which are valid.
+        unsafe { values.set_len(len) };
+    }
+    values
+}
+
+#[cfg_attr(not(target_os = "linux"), expect(unused_variables, reason = "only Linux is asked"))]
+fn ask_for_huge_pages<V>(values: &mut Vec<V>) {
     #[cfg(target_os = "linux")]
     {
         const HUGE: usize = 2 << 20;
-        let start = values.as_ptr().cast::<u8>();
+        let start = values.as_mut_ptr().cast::<u8>();
         let skipped = start.align_offset(HUGE);
-        let bytes = size_of_val(&values[..]).saturating_sub(skipped) / HUGE * HUGE;
+        let bytes = (values.capacity() * size_of::<V>()).saturating_sub(skipped) / HUGE * HUGE;
         if bytes > 0 {
-            // SAFETY: the range lies within the vector, and this advice changes no contents.
-            unsafe {
-                libc::madvise(start.add(skipped).cast_mut().cast(), bytes, libc::MADV_HUGEPAGE)
-            };
+            // SAFETY: the range lies within the allocation, and this advice changes no contents.
+            unsafe { libc::madvise(start.add(skipped).cast(), bytes, libc::MADV_HUGEPAGE) };
         }
     }
-    values
 }
 
 /// Buffers that a plan keeps between calls, as touching fresh pages costs as much as an FFT.
@@ -86,7 +102,7 @@ impl<V> Clone for Pool<V> {
     }
 }
 
-impl<V: Pod> Pool<V> {
+impl<V: Pod + Send> Pool<V> {
     pub fn new() -> Self {
         Self(Arc::default())
     }

@@ -39,12 +39,13 @@ impl Rows {
             (2 * self.len, [2 * self.strides[0], 2 * self.strides[1]]);
         let last = self.count - 1;
         let (from, to) = (&from[..last * from_stride + len], &mut to[..last * to_stride + len]);
-        // Down the rows first, as there are usually more of them than there are lines in one.
-        let mut column = 0;
-        while column + T::LANES <= len {
-            for row in 0..self.count {
-                let starts = [row * from_stride + column, row * to_stride + column];
-                // SAFETY: both slices end after `len` reals of the last row.
+        let (lines, whole) = (len / T::LANES, len / T::LANES * T::LANES);
+        let mut transfer = std::convert::identity(
+            #[inline(always)]
+            |row: usize, line: usize| {
+                let starts =
+                    [row * from_stride + line * T::LANES, row * to_stride + line * T::LANES];
+                // SAFETY: both slices end after `len` reals of the last row, which hold `lines`.
                 let (from, to) = unsafe {
                     (
                         from.get_unchecked(starts[0]..starts[0] + T::LANES),
@@ -60,10 +61,21 @@ impl Rows {
                     line += T::Vector::<S>::from_slice(simd, to);
                 }
                 line.store_slice(to);
+            },
+        );
+        // The rows of a narrow strip are too short for a loop of their own.
+        if lines == 1 {
+            for row in 0..self.count {
+                transfer(row, 0);
             }
-            column += T::LANES;
+        } else {
+            for row in 0..self.count {
+                for line in 0..lines {
+                    transfer(row, line);
+                }
+            }
         }
-        for column in (column..len).step_by(2) {
+        for column in (whole..len).step_by(2) {
             for row in 0..self.count {
                 let from = &from[row * from_stride + column..][..2];
                 for (to, &from) in to[row * to_stride + column..][..2].iter_mut().zip(from) {

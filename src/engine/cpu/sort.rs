@@ -123,6 +123,7 @@ struct Axis {
 impl Bins {
     fn new(tiling: &Tiling, count: usize) -> Self {
         let (extent, tiles) = (tiling.extent, tiling.tiles());
+        assert!(tiling.tile_lines() <= Place::SHIFT as usize, "a place cannot hold the line");
         let tile_count: usize = tiles.iter().product();
         let mut split = [1; 3];
         let most = if tiling.tile_lines() > CACHED_LINES {

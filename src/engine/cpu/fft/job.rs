@@ -1,7 +1,9 @@
 //! One call's arrays, and how their values get into lanes and out again.
 
 use std::borrow::BorrowMut;
+use std::ops::Range;
 
+use bytemuck::cast_slice_mut;
 use fearless_simd::prelude::*;
 use num_complex::Complex;
 
@@ -12,8 +14,12 @@ use crate::engine::cpu::threads::for_each_with;
 use crate::engine::cpu::unroll::unroll;
 use crate::engine::cpu::wide::{Cell, Wide};
 
-/// How many rows ahead a strided pass asks for memory.
-pub(super) const ROWS_AHEAD: usize = 16;
+/// How many cells ahead a strided pass asks for memory.
+const CELLS_AHEAD: usize = 16;
+/// A band has several groups of lanes while it stays in cache, as longer rows are quicker to fetch.
+const BAND_CELLS: usize = 3584;
+const BAND_GROUPS: usize = 8;
+
 /// Room for a value in each lane of either type.
 pub(super) type Row<T> = [Complex<T>; 16];
 
@@ -45,6 +51,26 @@ impl<T: Real> Job<'_, T> {
             for block in task * blocks / tasks..(task + 1) * blocks / tasks {
                 work(scratch.borrow_mut(), block);
             }
+        });
+    }
+
+    /// Calls `work(plane, band, scratch)` for even bands of each plane's `lines`, which have length
+    /// `len`. There are `scratch` cells for each group of lanes.
+    pub fn each_band(
+        &self,
+        lines: usize,
+        len: usize,
+        scratch: usize,
+        work: impl Fn(usize, Range<usize>, &mut [Cell]) + Sync,
+    ) {
+        let groups = lines.div_ceil(T::LANES);
+        let share = self.planes * groups / (2 * self.threads - 1);
+        let per_plane = groups.div_ceil((BAND_CELLS / len).min(share).clamp(1, BAND_GROUPS));
+        let room = groups.div_ceil(per_plane) * scratch * T::LANES;
+        self.each_block(self.planes * per_plane, room, |room, block| {
+            let [first, end] = [0, 1].map(|next| (block % per_plane + next) * groups / per_plane);
+            let cells = &mut cast_slice_mut(room)[..(end - first) * scratch];
+            work(block / per_plane, first * T::LANES..lines.min(end * T::LANES), cells);
         });
     }
 
@@ -99,6 +125,12 @@ impl<T: Real> Job<'_, T> {
             im: cell[!self.real_line & 1].load::<S, T>(simd),
         }
     }
+}
+
+/// How many rows ahead to ask for memory, in a pass over `band`.
+#[inline(always)]
+pub(super) fn rows_ahead<T: Real>(band: &Range<usize>) -> usize {
+    (CELLS_AHEAD * T::LANES).div_ceil(band.len().max(T::LANES))
 }
 
 /// Asks for a value for each lane from `values[start]` on, which need not begin a cache line.

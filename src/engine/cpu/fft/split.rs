@@ -4,13 +4,14 @@
 //! the lanes, stays in cache a block at a time, and can be shared between threads.
 
 use std::borrow::BorrowMut;
+use std::ops::Range;
 
 use bytemuck::{Zeroable, cast_slice_mut};
 use fearless_simd::prelude::*;
 use fearless_simd::{Level, dispatch};
-use num_complex::Complex64;
+use num_complex::{Complex, Complex64};
 
-use super::job::{Job, ROWS_AHEAD, Row, prefetch_row, transpose};
+use super::job::{Job, Row, prefetch_row, rows_ahead, transpose};
 use super::lanes::{Lanes, narrow, root};
 use crate::Real;
 use crate::engine::cpu::memory::{Disjoint, prefetch};
@@ -21,7 +22,7 @@ use crate::engine::cpu::wide::{Cell, Wide};
 const FINE: usize = 1024;
 
 /// The rows and columns of a smooth length.
-pub(super) fn shape(len: usize) -> [usize; 2] {
+fn shape(len: usize) -> [usize; 2] {
     let rows = (1..=len.isqrt()).rfind(|&rows| len.is_multiple_of(rows)).unwrap_or(1);
     [rows, len / rows]
 }
@@ -70,63 +71,61 @@ impl<T: Real> Split<T> {
     }
 
     pub fn run(&self, job: &Job<'_, T>) {
-        let [rows, _] = self.shape();
-        let [row_blocks, column_blocks] = self.shape().map(|len| len.div_ceil(T::LANES));
-        // By plane, block of rows and column, with a row in each lane.
-        let stride = column_blocks * T::LANES;
-        let mut between = job.pool.take(job.planes * row_blocks * stride * T::LANES);
-        let between = Disjoint::<Cell>::new(cast_slice_mut::<num_complex::Complex<T>, _>(
-            between.borrow_mut(),
-        ));
-        job.each_block(job.planes * column_blocks, rows * T::LANES, |scratch, block| {
-            let (plane, first) = (block / column_blocks, block % column_blocks * T::LANES);
-            let cells = cast_slice_mut(scratch);
+        let [rows, columns] = self.shape();
+        let [row_groups, column_groups] = self.shape().map(|len| len.div_ceil(T::LANES));
+        // By plane, group of rows and column, with a row in each lane.
+        let stride = column_groups * T::LANES;
+        let mut between = job.pool.take(job.planes * row_groups * stride * T::LANES);
+        let between = Disjoint::<Cell>::new(cast_slice_mut::<Complex<T>, _>(between.borrow_mut()));
+        job.each_band(columns, rows, rows, |plane, band, cells| {
             dispatch!(Level::new(), simd => {
-                self.load(simd, job, plane, first, cells);
-                self.down.transform(cells);
-                for row_block in 0..row_blocks {
-                    // SAFETY: each block has its own columns of its plane, and one task.
-                    let turned = unsafe { between.part((plane * row_blocks + row_block) * stride + first, T::LANES) };
-                    self.turn(simd, cells, [row_block * T::LANES, first], turned, stride);
+                self.load(simd, job, plane, band.clone(), cells);
+                for (first, cells) in band.step_by(T::LANES).zip(cells.chunks_mut(rows)) {
+                    self.down.transform(cells);
+                    for group in 0..row_groups {
+                        let at = (plane * row_groups + group) * stride + first;
+                        // SAFETY: each band has its own columns of its plane, and one task.
+                        let turned = unsafe { between.part(at, T::LANES) };
+                        self.turn(simd, cells, [group * T::LANES, first], turned, stride);
+                    }
                 }
             });
         });
-        job.each_block(job.planes * row_blocks, 0, |_, block| {
-            // SAFETY: each block has its own rows of its plane, and one task.
-            let cells = unsafe { between.part(block * stride, stride) };
-            self.along.transform(cells);
-            let (plane, first) = (block / row_blocks, block % row_blocks * T::LANES);
+        job.each_band(rows, columns, 0, |plane, band, _| {
+            let at = (plane * row_groups + band.start / T::LANES) * stride;
+            // SAFETY: each band has its own rows of its plane, and one task.
+            let cells = unsafe { between.part(at, band.len().div_ceil(T::LANES) * stride) };
+            cells.chunks_mut(stride).for_each(|cells| self.along.transform(cells));
             // SAFETY: as above.
-            dispatch!(Level::new(), simd => unsafe { self.store(simd, job, plane, first, cells) });
+            dispatch!(Level::new(), simd => unsafe { self.store(simd, job, plane, band, cells, stride) });
         });
     }
 
-    /// Fills `cells` with the columns from `first` on.
+    /// Fills `cells` with a `band` of columns.
     #[inline(always)]
     fn load<S: Simd>(
         &self,
         simd: S,
         job: &Job<'_, T>,
         plane: usize,
-        first: usize,
+        band: Range<usize>,
         cells: &mut [Cell],
     ) {
-        let (line, [_, columns]) = (&job.input[plane * job.load.len..], self.shape());
-        let mut broken: Row<T> = Zeroable::zeroed();
-        for (position, cell) in (first..).step_by(columns).zip(cells) {
-            if let Some(stored) = job.load.find_row(position) {
-                prefetch_row(line.as_ptr(), stored + ROWS_AHEAD * columns);
-                job.read(
-                    simd,
-                    &line[stored..],
-                    job.load.factors(simd, stored, ROWS_AHEAD * columns),
-                    cell,
-                );
-            } else if job.load.is_absent(position) {
-                *cell = Cell::zeroed();
-            } else {
-                job.load.load(line, position, &mut broken[..T::LANES]);
-                job.read(simd, &broken, T::Vector::splat(simd, T::one()), cell);
+        let (line, [rows, columns]) = (&job.input[plane * job.load.len..], self.shape());
+        let (ahead, mut broken) = (rows_ahead::<T>(&band) * columns, Row::<T>::zeroed());
+        for row in 0..rows {
+            for group in 0..band.len().div_ceil(T::LANES) {
+                let position = row * columns + band.start + group * T::LANES;
+                let cell = &mut cells[group * rows + row];
+                if let Some(stored) = job.load.find_row(position) {
+                    prefetch_row(line.as_ptr(), stored + ahead);
+                    job.read(simd, &line[stored..], job.load.factors(simd, stored, ahead), cell);
+                } else if job.load.is_absent(position) {
+                    *cell = Cell::zeroed();
+                } else {
+                    job.load.load(line, position, &mut broken[..T::LANES]);
+                    job.read(simd, &broken, T::Vector::splat(simd, T::one()), cell);
+                }
             }
         }
     }
@@ -158,7 +157,7 @@ impl<T: Real> Split<T> {
         }
     }
 
-    /// Stores the rows from `first` on.
+    /// Stores a `band` of rows, whose groups are `stride` cells apart.
     ///
     /// # Safety
     /// No other thread may be storing them.
@@ -168,22 +167,27 @@ impl<T: Real> Split<T> {
         simd: S,
         job: &Job<'_, T>,
         plane: usize,
-        first: usize,
+        band: Range<usize>,
         cells: &[Cell],
+        stride: usize,
     ) {
         let [rows, _] = self.shape();
-        let (width, mut broken) = (T::LANES.min(rows - first), Row::<T>::zeroed());
-        for (position, &cell) in (first..).step_by(rows).zip(&self.along.order) {
-            let cell = &cells[cell as usize];
-            if let (Some(stored), true) = (job.store.find_row(position), width == T::LANES) {
-                // SAFETY: the caller vouches for these positions.
-                let row = unsafe { job.output.part(plane * job.store.len + stored, T::LANES) };
-                prefetch_row(row.as_ptr(), ROWS_AHEAD * rows);
-                job.write(simd, cell, job.store.factors(simd, stored, ROWS_AHEAD * rows), row);
-            } else if !job.store.is_absent(position) {
-                job.write(simd, cell, T::Vector::splat(simd, T::one()), &mut broken);
-                // SAFETY: as above.
-                unsafe { job.store_positions(plane, position, &broken[..width]) };
+        let (ahead, mut broken) = (rows_ahead::<T>(&band) * rows, Row::<T>::zeroed());
+        for (column, &cell) in self.along.order.iter().enumerate() {
+            for group in 0..band.len().div_ceil(T::LANES) {
+                let (first, cell) =
+                    (band.start + group * T::LANES, &cells[group * stride + cell as usize]);
+                let (position, width) = (column * rows + first, T::LANES.min(band.end - first));
+                if let (Some(stored), true) = (job.store.find_row(position), width == T::LANES) {
+                    // SAFETY: the caller vouches for these positions.
+                    let row = unsafe { job.output.part(plane * job.store.len + stored, T::LANES) };
+                    prefetch_row(row.as_ptr(), ahead);
+                    job.write(simd, cell, job.store.factors(simd, stored, ahead), row);
+                } else if !job.store.is_absent(position) {
+                    job.write(simd, cell, T::Vector::splat(simd, T::one()), &mut broken);
+                    // SAFETY: as above.
+                    unsafe { job.store_positions(plane, position, &broken[..width]) };
+                }
             }
         }
     }

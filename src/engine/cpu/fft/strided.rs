@@ -2,33 +2,22 @@
 
 use std::ops::Range;
 
-use bytemuck::{Zeroable, cast_slice_mut, fill_zeroes};
+use bytemuck::{Zeroable, fill_zeroes};
 use fearless_simd::prelude::*;
 use fearless_simd::{Level, dispatch};
 
-use super::job::{Job, ROWS_AHEAD, Row, prefetch_row};
+use super::job::{Job, Row, prefetch_row, rows_ahead};
 use super::lanes::Lanes;
 use crate::Real;
 use crate::engine::cpu::wide::Cell;
 
-/// A block has several groups of columns while it stays in cache, as longer rows are quicker to fetch.
-const BLOCK_CELLS: usize = 2048;
-const MOST_GROUPS: usize = 8;
-
 pub(super) fn run<T: Real>(job: &Job<'_, T>, lanes: &Lanes<T>) {
     let len = lanes.order.len();
-    let most = (BLOCK_CELLS / len).clamp(1, MOST_GROUPS);
-    let per_plane = job.inner.div_ceil(most * T::LANES);
-    let width = job.inner.div_ceil(per_plane).next_multiple_of(T::LANES);
-    let ahead = ROWS_AHEAD.div_ceil(width / T::LANES) * job.inner;
-    job.each_block(job.planes * per_plane, len * width, |scratch, block| {
-        let (plane, first) = (block / per_plane, block % per_plane * width);
-        let columns = first..job.inner.min(first + width);
-        let cells = &mut cast_slice_mut(scratch)[..columns.len().div_ceil(T::LANES) * len];
-        dispatch!(Level::new(), simd => load(simd, job, plane, columns.clone(), len, ahead, cells));
+    job.each_band(job.inner, len, len, |plane, columns, cells| {
+        dispatch!(Level::new(), simd => load(simd, job, plane, columns.clone(), len, cells));
         cells.chunks_mut(len).for_each(|cells| lanes.transform(cells));
-        // SAFETY: each block has its own columns of its plane, and one task.
-        dispatch!(Level::new(), simd => unsafe { store(simd, job, plane, columns, &lanes.order, ahead, cells) });
+        // SAFETY: each band has its own columns of its plane, and one task.
+        dispatch!(Level::new(), simd => unsafe { store(simd, job, plane, columns, &lanes.order, cells) });
     });
 }
 
@@ -39,10 +28,10 @@ fn load<S: Simd, T: Real>(
     plane: usize,
     columns: Range<usize>,
     len: usize,
-    ahead: usize,
     cells: &mut [Cell],
 ) {
     let input = &job.input[plane * job.load.len * job.inner + columns.start..];
+    let ahead = rows_ahead::<T>(&columns) * job.inner;
     let (groups, mut partial) = (columns.len().div_ceil(T::LANES), Row::<T>::zeroed());
     cells.chunks_mut(len).for_each(|cells| fill_zeroes(&mut cells[job.load.gap()]));
     for (positions, start) in job.load.stretches.clone() {
@@ -71,10 +60,9 @@ unsafe fn store<S: Simd, T: Real>(
     plane: usize,
     columns: Range<usize>,
     order: &[u32],
-    ahead: usize,
     cells: &[Cell],
 ) {
-    let mut partial = Row::<T>::zeroed();
+    let (ahead, mut partial) = (rows_ahead::<T>(&columns) * job.inner, Row::<T>::zeroed());
     for (positions, start) in job.store.stretches.clone() {
         for (&cell, stored) in order[positions].iter().zip(start..) {
             let factor = T::Vector::splat(simd, job.store.factor(stored));
