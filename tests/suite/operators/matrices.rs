@@ -38,7 +38,8 @@ fn check<const I: usize, const O: usize>(setup: &Setup, parameters: &[Input]) {
 
     let [x, y] = [Image, Data].map(|input| bytemuck::cast_slice(&scene.values[input as usize]));
     let scale = (dot(&samples, &samples) * dot(y, y)).re.sqrt();
-    let rounding = if setup.dtype == DType::F32 { 1e-6 } else { 1e-14 };
+    // A GPU spreads in fixed point, with as many bits as the tolerance needs.
+    let rounding = tolerance / 10.0;
     assert!((dot(y, &samples) - dot(&image, x)).norm() < rounding * scale, "{setup:?}");
 
     scene.check_gradients(&[&[Image], parameters].concat(), 3.0, there, forward);
