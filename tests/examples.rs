@@ -1,5 +1,8 @@
 //! The examples, run as a user would. A plain `cargo test` builds them first.
 
+#[path = "examples/physics.rs"]
+mod physics;
+
 use std::collections::HashMap;
 use std::f64::consts::TAU;
 use std::path::Path;

@@ -5,7 +5,7 @@ use std::f64::consts::{PI, TAU};
 use anyhow::{Result, ensure};
 use cube_nufft::Complex;
 
-use crate::simulation::not_negative;
+use crate::fitting::not_negative;
 
 /// Of protons, in hertz per tesla.
 const GYROMAGNETIC_RATIO: f64 = 42.577e6;

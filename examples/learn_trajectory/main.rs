@@ -3,6 +3,8 @@
 
 #[path = "../common/mod.rs"]
 mod common;
+#[path = "../common/fitting.rs"]
+mod fitting;
 mod limits;
 #[path = "../common/simulation/mod.rs"]
 mod simulation;
@@ -20,8 +22,9 @@ use cube_nufft::burn::{Gridder, LeastSquares, Operator};
 use cube_nufft::solve::Cg;
 use cube_nufft::{Options, trajectory};
 
+use fitting::{not_negative, progress_bar, schedule, within};
 use limits::{Hardware, Limits};
-use simulation::{Simulation, not_negative, psnr, within};
+use simulation::{Simulation, psnr};
 
 const REGULARISERS: [f64; 5] = [1e-3, 3e-3, 1e-2, 3e-2, 1e-1];
 /// Of the projection after each step. What they leave over the limits is removed at the end.
@@ -120,14 +123,14 @@ impl Experiment<'_> {
 
     fn train(&mut self, mut nufft: Nufft) -> Result<Nufft> {
         let Arguments { steps, learning_rate, ref scan, .. } = *self.arguments;
-        let progress = simulation::progress_bar(steps)?;
+        let progress = progress_bar(steps)?;
         let mut optimizer = AdamConfig::new().with_epsilon(1e-12).init();
         for step in 1..=steps {
             let truth = self.simulation.draw();
             let loss = (self.scan_and_reconstruct(&nufft, &truth)? - truth).powi_scalar(2).mean();
             let gradients = GradientsParams::from_grads(loss.backward(), &nufft);
             let cell = 2.0 * PI / scan.size as f64;
-            let rate = learning_rate * cell * simulation::schedule(step, steps);
+            let rate = learning_rate * cell * schedule(step, steps);
             nufft = optimizer.step(rate, nufft, gradients);
 
             let mut points = on_host(nufft.points.val())?;

@@ -4,6 +4,8 @@
 mod baselines;
 #[path = "../common/mod.rs"]
 mod common;
+#[path = "../common/fitting.rs"]
+mod fitting;
 mod network;
 #[path = "../common/simulation/mod.rs"]
 mod simulation;
@@ -23,8 +25,9 @@ use cube_nufft::burn::{LeastSquares, Operator, Plan};
 use cube_nufft::operators::density_weights;
 use cube_nufft::trajectory;
 
+use fitting::{not_negative, progress_bar, schedule, within};
 use network::{Architecture, Network};
-use simulation::{Simulation, not_negative, psnr, within};
+use simulation::{Simulation, psnr};
 
 /// Trains an unrolled MRI network, and compares it with the density-weighted adjoint and CG-SENSE.
 #[derive(Parser)]
@@ -144,12 +147,12 @@ fn train(
     simulation: &mut Simulation,
 ) -> Result<Network> {
     let (steps, mut descend) = (arguments.steps, descent());
-    let progress = simulation::progress_bar(steps)?;
+    let progress = progress_bar(steps)?;
     for step in 1..=steps {
         let truth = simulation.draw();
         let kspace = simulation.measure(&scanner.sense, truth.clone())?;
         let output = network.forward(&scanner.problem(&kspace)?)?;
-        let rate = arguments.learning_rate * simulation::schedule(step, steps);
+        let rate = arguments.learning_rate * schedule(step, steps);
         let loss = descend(&mut network, output, truth, rate);
         progress.inc(1);
         if step.is_multiple_of(steps.div_ceil(10)) || step == steps {
@@ -176,7 +179,7 @@ fn time_step(
         let mut descend = descent();
         let milliseconds = timing::median_ms(&truth.device(), || {
             let output = forward(&network)?;
-            let rate = arguments.learning_rate * simulation::schedule(1, 1);
+            let rate = arguments.learning_rate * schedule(1, 1);
             Ok(descend(&mut network, output, truth.clone(), rate))
         });
         milliseconds.map(|milliseconds| (milliseconds, network))

@@ -14,7 +14,7 @@ use cube_nufft::burn::nn::{CgStep, GradientStep};
 use cube_nufft::solve::Cg;
 use safetensors::SafeTensors;
 
-use crate::simulation::within;
+use crate::fitting::within;
 
 const FIRST_REGULARISER: f64 = 0.05;
 /// The key under which a file's metadata has the one setting that its tensors do not show.

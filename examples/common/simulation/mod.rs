@@ -7,14 +7,13 @@ use std::path::PathBuf;
 
 use anyhow::{Context, Result};
 use burn::tensor::{Device, Distribution, Tensor, TensorData};
-use clap::builder::RangedU64ValueParser;
 use cube_nufft::burn::Operator;
 use cube_nufft::{Complex, Options};
-use indicatif::{ProgressBar, ProgressStyle};
 use rand::SeedableRng;
 use rand::rngs::StdRng;
 use rand::seq::IndexedRandom;
 
+use crate::fitting::{not_negative, within};
 use images::{Image, Images};
 
 pub const OPTIONS: Options = Options::new().tolerance(1e-4).unitary(true);
@@ -38,15 +37,6 @@ pub struct Settings {
     batch: usize,
     #[arg(long, default_value_t = 1)]
     seed: u64,
-}
-
-pub fn within(least: u64, most: u64) -> RangedU64ValueParser<usize> {
-    RangedU64ValueParser::new().range(least..=most)
-}
-
-pub fn not_negative(text: &str) -> Result<f64, &'static str> {
-    let number = text.parse().ok().filter(|number| (0.0..f64::INFINITY).contains(number));
-    number.ok_or("expected a finite number, 0 or more")
 }
 
 /// Images are complex, `[batch, size, size, 2]`.
@@ -124,16 +114,6 @@ impl<'a> Simulation<'a> {
 /// A trajectory as `[M, 2]`.
 pub fn points(trajectory: &[[f64; 2]], device: &Device) -> Tensor<2> {
     Tensor::<1>::from_floats(trajectory.as_flattened(), device).reshape([-1, 2])
-}
-
-pub fn progress_bar(steps: usize) -> Result<ProgressBar> {
-    let style = ProgressStyle::with_template("{wide_bar} {pos}/{len}, {eta} left")?;
-    Ok(ProgressBar::new(steps as u64).with_style(style))
-}
-
-/// The share of the learning rate at `step`, from 1: a short warm-up, then a line down to zero.
-pub fn schedule(step: usize, steps: usize) -> f64 {
-    (step as f64 / 20.0).min(1.0) * (steps + 1 - step) as f64 / steps as f64
 }
 
 pub fn magnitude(images: Tensor<4>) -> Tensor<3> {
