@@ -2,8 +2,6 @@
 
 mod cost;
 mod fft;
-#[cfg(all(test, feature = "cuda"))]
-mod nvrtc_tests;
 
 use std::ops::Range;
 

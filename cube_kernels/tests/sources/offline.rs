@@ -1,0 +1,154 @@
+//! A launcher with no device behind it, and launches of every kernel in each of its forms.
+
+use std::collections::{BTreeSet, HashMap};
+use std::path::Path;
+use std::sync::{Arc, Mutex};
+
+use cube_nufft_kernels::*;
+use cubecl::prelude::{CubeKernel, DeviceProperties, KernelId, TargetProperties};
+
+/// A buffer is its size, and this one is large enough for anything.
+const MEMORY: &usize = &usize::MAX;
+
+#[derive(Clone)]
+struct Offline {
+    properties: Arc<DeviceProperties>,
+    cuda: bool,
+    launched: Arc<Mutex<HashMap<KernelId, Box<dyn CubeKernel>>>>,
+}
+
+impl Launcher for Offline {
+    type Buffer = usize;
+
+    fn properties(&self) -> Arc<DeviceProperties> {
+        self.properties.clone()
+    }
+
+    fn target(&self) -> Arc<TargetProperties> {
+        Arc::default()
+    }
+
+    fn is_cuda(&self) -> bool {
+        self.cuda
+    }
+
+    fn allocate(&self, bytes: usize) -> usize {
+        bytes
+    }
+
+    fn upload(&self, bytes: &[u8]) -> usize {
+        bytes.len()
+    }
+
+    fn download(&self, bytes: &usize) -> Result<Vec<u8>, DeviceError> {
+        Ok(vec![0; *bytes])
+    }
+
+    fn skip(&self, buffer: &usize, bytes: usize) -> usize {
+        buffer - bytes
+    }
+
+    unsafe fn launch(&self, kernel: Box<dyn CubeKernel>, _: [u32; 3], _: Arguments<'_, usize>) {
+        self.launched.lock().unwrap().insert(kernel.id(), kernel);
+    }
+}
+
+fn numbers(count: usize) -> Constants {
+    (1..=count).map(|index| 0.7 / index as f64).collect()
+}
+
+fn grid_points(launcher: &Offline, precision: Precision, dims: usize) {
+    let (width, count) = (5, 100_000);
+    let tiling = Tiling {
+        precision,
+        dims,
+        width,
+        taps: numbers(width * 6),
+        tile: [[1, 1, 256], [1, 16, 16], [4, 4, 16]][dims - 1],
+        layers: if dims == 3 { 2 } else { 1 },
+        units: 256,
+        item_points: 1024,
+        chunk_points: count / 2,
+        words: if dims == 1 { precision.words() + 1 } else { precision.words() },
+        vectors: if dims == 2 { 2 } else { 1 },
+        gathers: dims == 1,
+        merges: dims == 1,
+        deterministic: dims == 1,
+    };
+    let grid = std::array::from_fn(|axis| if axis + dims < 3 { 1 } else { 64 });
+    let points = Coordinates { buffer: MEMORY, sets: 1, count, dims, stride: dims };
+    let frame = |_| Frame { bits: [0; _], exponent: 0, negative: false, offset: 0 };
+    let frames = Frames::new(launcher, (0..dims).map(frame));
+    let (slab, all) = (Slab { first_set: 0, sets: 1, stack: 2 }, || Span::whole(MEMORY));
+    // SAFETY: nothing runs.
+    unsafe {
+        let mut sorted = SortedPoints::new(launcher, &tiling, grid, 1, &points, &frames);
+        if dims == 1 {
+            extents(launcher, precision, &points).unwrap();
+            let correction = Correction { frames: frames.clone(), band: 0.3, spectrum: numbers(6) };
+            sorted.weigh(&points, &frames, Some(&correction));
+        }
+        sorted.spread(slab, true, all(), all());
+        sorted.interpolate(slab, false, (dims == 1).then_some(0), all(), all());
+        if sorted.has_room_for_slopes() {
+            let slopes = Slopes { integrals: numbers((width + 2) * 8), factors: numbers(dims) };
+            sorted.slopes(&slopes, slab, false, all(), all(), MEMORY);
+        }
+    }
+}
+
+fn transform_lines(launcher: &Offline, precision: Precision) {
+    let (chirps, reals) = (vec![[0.6, 0.8]; 100], vec![0.5; 100]);
+    let maps = || Maps { buffer: MEMORY, spacing: 1, coils: 2, stack: 2 };
+    let spectrum = Some(Spectrum { buffer: MEMORY, rows: 1, stack: 2 });
+    let filtered = Fields { first_vector: 0, maps: Some(maps()), spectrum };
+    let lines = [
+        (7 * 11 * 13, 8, Factors::Complex(&chirps), &Fields::NONE),
+        (1 << 16, 1, Factors::Real(&reals), &Fields::NONE),
+        (200, 1, Factors::None, &filtered),
+    ];
+    // SAFETY: nothing runs.
+    unsafe {
+        for (length, inner, factors, fields) in lines {
+            let sides =
+                [Side::whole(length), Side { len: 100, negative: 50, rotation: 50, factors }];
+            let fft = LineFft::new(launcher, precision, length, inner, true, 0.5, sides);
+            fft.run(true, 2, fields, Span::whole(MEMORY), Span::whole(MEMORY));
+        }
+        combine_coils(launcher, precision, &maps(), 0..2, 100, MEMORY, Span::whole(MEMORY));
+        correlate(
+            launcher,
+            precision,
+            [1; 3],
+            Span::whole(MEMORY),
+            &[MEMORY],
+            &[[0.0, 1.0]],
+            MEMORY,
+        );
+    }
+}
+
+fn kernels_declared_in(path: &Path) -> usize {
+    match std::fs::read_dir(path) {
+        Ok(entries) => entries.map(|entry| kernels_declared_in(&entry.unwrap().path())).sum(),
+        Err(_) => std::fs::read_to_string(path).unwrap().matches("#[cube(launch").count(),
+    }
+}
+
+pub fn every_kernel(
+    properties: DeviceProperties,
+    cuda: bool,
+    precisions: &[Precision],
+) -> Vec<Box<dyn CubeKernel>> {
+    let launcher = Offline { properties: Arc::new(properties), cuda, launched: Arc::default() };
+    for &precision in precisions {
+        (1..=3).for_each(|dims| grid_points(&launcher, precision, dims));
+        transform_lines(&launcher, precision);
+    }
+    let launched = std::mem::take(&mut *launcher.launched.lock().unwrap());
+    let names: BTreeSet<_> =
+        launched.values().map(|kernel| kernel.name().split('<').next()).collect();
+    let declared = kernels_declared_in(&Path::new(env!("CARGO_MANIFEST_DIR")).join("src"));
+    assert_eq!(names.len(), declared, "a kernel is missing from {names:?}");
+    launched.into_values().collect()
+}
