@@ -113,6 +113,11 @@ impl Error {
         Self::Shape { what, expected: expected.to_string(), found: found.to_string() }
     }
 
+    pub(crate) fn unlike(what: &'static str, others: &str, found: &str) -> Self {
+        let expected = format!("{others}, as the other tensors have");
+        Self::DType { what, expected, found: found.into() }
+    }
+
     pub(crate) fn value(what: &'static str, expected: impl ToString, found: impl ToString) -> Self {
         Self::Value { what, expected: expected.to_string(), found: found.to_string() }
     }
@@ -125,5 +130,14 @@ pub(crate) fn bounded(what: &'static str, factors: &[usize], limit: usize) -> Re
         Ok(needed as usize)
     } else {
         Err(Error::TooLarge { what, needed, limit: limit as u64 })
+    }
+}
+
+/// `value`, if it is above zero and within the range of `f32`.
+pub(crate) fn positive(what: &'static str, value: f64) -> Result<f64> {
+    if value > 0.0 && (value as f32).is_finite() {
+        Ok(value)
+    } else {
+        Err(Error::value(what, "a finite number above 0", value))
     }
 }

@@ -12,6 +12,7 @@
 //! [tolerance](Options::tolerance), and the plan picks the rest.
 //!
 //! - The `burn` module has them as differentiable ops on Burn tensors, on any of its devices.
+//! - The `candle` module has them on candle tensors, on the CPU and CUDA.
 //! - [`slice`](mod@slice) has them on slices of [`Complex`], on the CPU and with no framework.
 //! - [`direct`] has the exact sums.
 //! - `operators` and `solve` have SENSE and its relatives, and conjugate gradients, for
@@ -29,19 +30,21 @@
 //! ```
 
 #![cfg_attr(
-    not(feature = "gpu"),
+    not(all(feature = "kernels", feature = "tensors")),
     allow(dead_code, unused_imports, reason = "plans also hold what tensors and GPUs need")
 )]
 
 #[cfg(feature = "burn")]
 pub mod burn;
+#[cfg(feature = "candle")]
+pub mod candle;
 pub mod direct;
 #[cfg(feature = "io")]
 pub mod io;
-#[cfg(feature = "burn")]
+#[cfg(feature = "tensors")]
 pub mod operators;
 pub mod slice;
-#[cfg(feature = "burn")]
+#[cfg(feature = "tensors")]
 pub mod solve;
 pub mod trajectory;
 
@@ -51,13 +54,11 @@ struct Readme;
 
 mod engine;
 mod error;
-#[cfg(feature = "burn")]
-mod gradient;
 mod options;
 mod plan;
 mod real;
 mod recipe;
-#[cfg(feature = "burn")]
+#[cfg(feature = "tensors")]
 mod tensor;
 mod window;
 

@@ -1,7 +1,6 @@
-//! An autodiff node whose backward pass is a closure.
+//! An autodiff node whose backward passes are closures.
 
 use std::fmt;
-use std::sync::Arc;
 
 use burn::backend::{
     Backend, BackendTensor, DispatchAutodiffContext, DispatchKindConversion, DispatchTensor, Flex,
@@ -13,31 +12,41 @@ use burn_autodiff::checkpoint::strategy::{
     BalancedCheckpointing, CheckpointStrategy, NoCheckpointing,
 };
 use burn_autodiff::grads::Gradients;
-use burn_autodiff::ops::{Backward, Ops, unary};
+use burn_autodiff::ops::{Backward, Ops};
 
-use super::planned::device_of;
+use super::AnyTensor;
+use super::checks::{device_of, unserved};
 use crate::Result;
+use crate::tensor::{self, Parent};
 
-#[derive(Clone)]
-struct Closure(Arc<dyn Fn(DispatchTensor) -> DispatchTensor + Send + Sync>);
+/// One for each parent. A node with fewer than three repeats them.
+struct Closures(Vec<tensor::Backward<AnyTensor>>);
 
-impl fmt::Debug for Closure {
+impl fmt::Debug for Closures {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        formatter.write_str("Closure")
+        formatter.write_str("Closures")
     }
 }
 
-impl<B: Backend> Backward<B, 1> for Closure
+impl<B: Backend> Backward<B, 3> for Closures
 where
     DispatchTensor: DispatchKindConversion<B>,
 {
     type State = ();
 
-    fn backward(self, ops: Ops<(), 1>, grads: &mut Gradients, _: &mut Checkpointer) {
-        unary::<B, _>(ops.parents, ops.node, grads, |gradient| {
-            let result = (self.0)(DispatchTensor::from_backend(BackendTensor::Float(gradient)));
-            primitive::<B>(&result).expect("a gradient stays on its device")
-        });
+    fn backward(self, ops: Ops<(), 3>, grads: &mut Gradients, _: &mut Checkpointer) {
+        let upstream = BackendTensor::<B>::Float(grads.consume::<B>(&ops.node));
+        let upstream = AnyTensor(DispatchTensor::from_backend(upstream));
+        for (parent, backward) in ops.parents.iter().zip(self.0) {
+            if let Some(parent) = parent {
+                let gradient =
+                    backward(upstream.clone()).expect("the forward pass has checked as much");
+                grads.register::<B>(
+                    parent.id,
+                    primitive::<B>(&gradient.0).expect("it stays on its device"),
+                );
+            }
+        }
     }
 }
 
@@ -48,28 +57,26 @@ where
     DispatchTensor::try_into_backend(tensor.clone()).ok().map(BackendTensor::float)
 }
 
-/// `None` unless `parent` is on backend `B`, with strategy `C`.
+/// `None` unless the parents are on backend `B`, with strategy `C`.
 fn attach_on<B: Backend, C: CheckpointStrategy>(
-    value: &DispatchTensor,
-    parent: &DispatchTensor,
-    closure: &Closure,
-) -> Option<DispatchTensor>
+    value: &AnyTensor,
+    parents: &[Parent<AnyTensor>],
+) -> Option<AnyTensor>
 where
     DispatchTensor: DispatchKindConversion<B> + DispatchKindConversion<Autodiff<B, C>>,
 {
-    let (value, parent) = (primitive::<B>(value)?, primitive::<Autodiff<B, C>>(parent)?);
-    let prepared = Backward::<B, 1>::prepare::<C>(closure.clone(), [parent.into_parts().1]);
+    let value = primitive::<B>(&value.0)?;
+    let node = |index: usize| {
+        Some(primitive::<Autodiff<B, C>>(&parents[index % parents.len()].tensor.0)?.into_parts().1)
+    };
+    let closures = Closures(parents.iter().map(|parent| parent.backward.clone()).collect());
+    let prepared = Backward::<B, 3>::prepare::<C>(closures, [node(0)?, node(1)?, node(2)?]);
     let output = BackendTensor::<Autodiff<B, C>>::Float(prepared.compute_bound().stateless(value));
-    Some(DispatchTensor::from_backend(output))
+    Some(AnyTensor(DispatchTensor::from_backend(output)))
 }
 
-/// The untracked `value` as a function of the tracked `parent`.
-pub(super) fn attach(
-    value: DispatchTensor,
-    parent: DispatchTensor,
-    backward: impl Fn(DispatchTensor) -> DispatchTensor + Send + Sync + 'static,
-) -> Result<DispatchTensor> {
-    let closure = Closure(Arc::new(backward));
+/// The untracked `value` as a function of one to three tracked `parents`.
+pub(super) fn attach(value: AnyTensor, parents: Vec<Parent<AnyTensor>>) -> Result<AnyTensor> {
     let backends = [
         attach_on::<Flex, NoCheckpointing>,
         attach_on::<Flex, BalancedCheckpointing>,
@@ -78,8 +85,8 @@ pub(super) fn attach(
         #[cfg(feature = "gpu")]
         attach_on::<burn_cubecl::Cube, BalancedCheckpointing>,
     ];
-    let attached = backends.iter().find_map(|attach| attach(&value, &parent, &closure));
-    attached.ok_or_else(|| super::backends::unserved(&device_of(&value)))
+    let attached = backends.iter().find_map(|attach| attach(&value, &parents));
+    attached.ok_or_else(|| unserved(&device_of(&value.0)))
 }
 
 /// `tensor` with autodiff on, if it is on for `model`.

@@ -9,7 +9,7 @@
 //! - The rank of a result is a type parameter, which inference usually finds. It is checked.
 //!
 //! Plans are immutable, cheap to clone, and may be shared between threads. Every call returns an
-//! [`Error`] for a wrong shape, dtype or device, a tolerance out of reach, or a size past the limits.
+//! [`Error`](crate::Error) for a wrong shape, dtype or device, a tolerance out of reach, or a size past the limits.
 //! A non-finite point is an error on the CPU; on a GPU it gives NaN where the exact sum would.
 //!
 //! ```
@@ -30,27 +30,23 @@
 
 #[cfg(feature = "io")]
 mod arrays;
-mod autodiff;
-mod backends;
 mod backward;
+mod checks;
 #[cfg(feature = "gpu")]
 mod cube;
-mod fft;
+mod flex;
 pub mod nn;
 mod ops;
-mod planned;
 mod tensor;
-mod transform;
 
 use burn::tensor::Tensor;
 
-pub use fft::fft;
 pub use tensor::AnyTensor;
 
 use crate::engine::Direction::{Adjoint, Forward};
 use crate::plan::Job;
-use crate::{Error, Options, Result, Window};
-use planned::Planned;
+use crate::tensor::{Holds, Planned, Transform};
+use crate::{FftOptions, Options, Result, Window};
 
 /// A [linear operator](crate::operators::Operator) on Burn tensors.
 pub type Operator = crate::operators::Operator<AnyTensor>;
@@ -58,9 +54,14 @@ pub type Operator = crate::operators::Operator<AnyTensor>;
 /// A [least-squares problem](crate::solve::LeastSquares) on Burn tensors.
 pub type LeastSquares = crate::solve::LeastSquares<AnyTensor>;
 
+/// For a tensor that a plan will compare with its own.
+fn any<const D: usize>(tensor: Tensor<D>) -> AnyTensor {
+    AnyTensor(tensor.into_dispatch())
+}
+
 /// Types 1 and 2 between points and a grid of modes. Each is the other's adjoint and backward pass.
 #[derive(Clone, Debug)]
-pub struct Plan(Planned);
+pub struct Plan(Planned<AnyTensor>);
 
 impl Plan {
     /// Plans for `points`, in radians, and a grid of modes of `shape`. Nothing is read back.
@@ -69,23 +70,38 @@ impl Plan {
         shape: &[usize],
         options: Options,
     ) -> Result<Self> {
-        Planned::new(Job::Modes { shape: shape.to_vec(), options }, vec![points.into_dispatch()])
-            .map(Self)
+        Planned::new(
+            Job::Modes { shape: shape.to_vec(), options },
+            vec![AnyTensor::wrap("points", points)?],
+        )
+        .map(Self)
     }
 
     /// A plan for other points, of any count, that shares this one's tables and kernels.
     pub fn with_points<const P: usize>(&self, points: Tensor<P>) -> Result<Self> {
-        self.0.renewed(vec![points.into_dispatch()]).map(Self)
+        self.0.renewed(vec![AnyTensor::wrap("points", points)?]).map(Self)
     }
 
     /// From values `[.., M, 2]` to modes `[.., N0, .., 2]`.
     pub fn type1<const I: usize, const O: usize>(&self, values: Tensor<I>) -> Result<Tensor<O>> {
-        self.0.apply(Forward, values)
+        self.0.apply(Forward, any(values))?.unwrap()
     }
 
     /// From modes `[.., N0, .., 2]` to values `[.., M, 2]`.
     pub fn type2<const I: usize, const O: usize>(&self, modes: Tensor<I>) -> Result<Tensor<O>> {
-        self.0.apply(Adjoint, modes)
+        self.0.apply(Adjoint, any(modes))?.unwrap()
+    }
+}
+
+impl Transform for Plan {
+    type Tensor = AnyTensor;
+
+    fn planned(&self) -> &Planned<AnyTensor> {
+        &self.0
+    }
+
+    fn of(planned: Planned<AnyTensor>) -> Self {
+        Self(planned)
     }
 }
 
@@ -94,7 +110,7 @@ impl Plan {
 /// Its cost follows the product of the widths of the two sets along each axis, wherever they lie.
 /// Planning reads those widths back, so it waits for the device.
 #[derive(Clone, Debug)]
-pub struct Type3Plan(Planned);
+pub struct Type3Plan(Planned<AnyTensor>);
 
 impl Type3Plan {
     /// Plans for `points` and `targets`, whose products are radians. Either may be per item.
@@ -103,8 +119,11 @@ impl Type3Plan {
         targets: Tensor<T>,
         options: Options,
     ) -> Result<Self> {
-        Planned::new(Job::Type3 { options }, vec![points.into_dispatch(), targets.into_dispatch()])
-            .map(Self)
+        Planned::new(
+            Job::Type3 { options },
+            vec![AnyTensor::wrap("points", points)?, AnyTensor::wrap("targets", targets)?],
+        )
+        .map(Self)
     }
 
     /// A plan for other points and targets, that shares this one's tables if their widths are alike.
@@ -113,17 +132,19 @@ impl Type3Plan {
         points: Tensor<P>,
         targets: Tensor<T>,
     ) -> Result<Self> {
-        self.0.renewed(vec![points.into_dispatch(), targets.into_dispatch()]).map(Self)
+        self.0
+            .renewed(vec![AnyTensor::wrap("points", points)?, AnyTensor::wrap("targets", targets)?])
+            .map(Self)
     }
 
     /// From values at the points, `[.., M, 2]`, to values at the targets, `[.., K, 2]`.
     pub fn type3<const I: usize, const O: usize>(&self, values: Tensor<I>) -> Result<Tensor<O>> {
-        self.0.apply(Forward, values)
+        self.0.apply(Forward, any(values))?.unwrap()
     }
 
     /// From the targets to the points, with the opposite sign.
     pub fn adjoint<const I: usize, const O: usize>(&self, values: Tensor<I>) -> Result<Tensor<O>> {
-        self.0.apply(Adjoint, values)
+        self.0.apply(Adjoint, any(values))?.unwrap()
     }
 }
 
@@ -131,7 +152,7 @@ impl Type3Plan {
 ///
 /// Along an axis of `n` cells, cell `l` lies at `2πl/n`, and the grid is periodic.
 #[derive(Clone, Debug)]
-pub struct Gridder(Planned, Window);
+pub struct Gridder(Planned<AnyTensor>, Window);
 
 impl Gridder {
     /// Plans for `points`, in radians, and a grid of `shape`. The tolerance picks the [`Window`].
@@ -140,17 +161,14 @@ impl Gridder {
         shape: &[usize],
         options: Options,
     ) -> Result<Self> {
-        let planned = Planned::new(
-            Job::Grid { shape: shape.to_vec(), options },
-            vec![points.into_dispatch()],
-        )?;
-        let window = Window::for_grid(shape, options, planned.arithmetic())?;
+        let (planned, window) =
+            Planned::gridder(AnyTensor::wrap("points", points)?, shape, options)?;
         Ok(Self(planned, window))
     }
 
     /// A gridder for other points, of any count, with the same window and kernels.
     pub fn with_points<const P: usize>(&self, points: Tensor<P>) -> Result<Self> {
-        Ok(Self(self.0.renewed(vec![points.into_dispatch()])?, self.1))
+        Ok(Self(self.0.renewed(vec![AnyTensor::wrap("points", points)?])?, self.1))
     }
 
     /// The window along each axis.
@@ -160,7 +178,7 @@ impl Gridder {
 
     /// Adds up a window around each point, times its value: `[.., M, 2]` to `[.., n0, .., 2]`.
     pub fn spread<const I: usize, const O: usize>(&self, values: Tensor<I>) -> Result<Tensor<O>> {
-        self.0.apply(Forward, values)
+        self.0.apply(Forward, any(values))?.unwrap()
     }
 
     /// Sums the grid under a window around each point: `[.., n0, .., 2]` to `[.., M, 2]`.
@@ -168,7 +186,7 @@ impl Gridder {
         &self,
         grid: Tensor<I>,
     ) -> Result<Tensor<O>> {
-        self.0.apply(Adjoint, grid)
+        self.0.apply(Adjoint, any(grid))?.unwrap()
     }
 }
 
@@ -188,12 +206,7 @@ pub fn type2<const P: usize, const I: usize, const O: usize>(
     modes: Tensor<I>,
     options: Options,
 ) -> Result<Tensor<O>> {
-    let (shape, dims) = (modes.dims(), points.dims()[P - 1]);
-    if dims >= I {
-        let expected = format!("{dims} grid axes, as the points have, and then 2");
-        return Err(Error::shape("modes", expected, format!("{shape:?}")));
-    }
-    Plan::new(points, &shape[I - 1 - dims..I - 1], options)?.type2(modes)
+    Planned::type2_once(AnyTensor::wrap("points", points)?, any(modes), options)?.unwrap()
 }
 
 /// [`Type3Plan::type3`] for points that are used once.
@@ -204,4 +217,26 @@ pub fn type3<const P: usize, const I: usize, const T: usize, const O: usize>(
     options: Options,
 ) -> Result<Tensor<O>> {
     Type3Plan::new(points, targets, options)?.type3(values)
+}
+
+/// The DFT of complex `values` over `axes`, which may be any subset of the axes before the last, of
+/// any lengths. It is differentiable.
+///
+/// The plans of the last 16 shapes are kept, on their devices.
+///
+/// ```
+/// use burn::tensor::{Device, Tensor};
+/// use cube_nufft::{FftOptions, Order};
+///
+/// let coil_images = Tensor::<4>::ones([8, 64, 64, 2], &Device::flex());
+/// let options = FftOptions::new().order(Order::Centered).unitary(true);
+/// let kspace = cube_nufft::burn::fft(coil_images, &[1, 2], options)?;
+/// # Ok::<(), cube_nufft::Error>(())
+/// ```
+pub fn fft<const R: usize>(
+    values: Tensor<R>,
+    axes: &[usize],
+    options: FftOptions,
+) -> Result<Tensor<R>> {
+    crate::tensor::fft(AnyTensor::wrap("values", values)?, axes, options)?.unwrap()
 }

@@ -33,8 +33,9 @@ use burn::module::{Module, Param};
 use burn::tensor::{Device, Tensor};
 
 use super::{AnyTensor, LeastSquares, Plan};
+use crate::error::positive;
 use crate::solve::Cg;
-use crate::tensor::{DynTensor, Holds, Transform};
+use crate::tensor::{Holds, Transform};
 use crate::{Error, Options, Result};
 
 /// Types 1 and 2 on a trajectory that belongs to the model, fixed or learned.
@@ -108,12 +109,8 @@ impl GradientStep {
         problem: &LeastSquares,
         image: Tensor<D>,
     ) -> Result<Tensor<D>> {
-        let gradient = AnyTensor::wrap("image", problem.gradient(image.clone())?)?;
-        let (shape, size) = (gradient.shape(), for_dtype_of(&image, self.size.val()));
-        let size = AnyTensor::wrap("step size", size)?;
-        gradient.accepts("step size", &size)?;
-        let step = gradient.rows()?.mul(size.reshape(&[1, 1])?)?;
-        AnyTensor::wrap("image", image)?.rows()?.sub(step)?.reshape(&shape)?.unwrap()
+        let size = AnyTensor::wrap("step size", for_dtype_of(&image, self.size.val()))?;
+        problem.descend(image, size)
     }
 }
 
@@ -149,12 +146,4 @@ fn for_dtype_of<const D: usize>(image: &Tensor<D>, parameter: Tensor<1>) -> Tens
     let dtype = image.dtype();
     let is_possible = dtype.is_float() && parameter.device().supports_dtype(dtype);
     if is_possible { parameter.cast(dtype) } else { parameter }
-}
-
-fn positive(what: &'static str, value: f64) -> Result<f64> {
-    if value > 0.0 && (value as f32).is_finite() {
-        Ok(value)
-    } else {
-        Err(Error::value(what, "a finite number above 0", value))
-    }
 }

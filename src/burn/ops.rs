@@ -1,101 +1,58 @@
-//! The backend extension. Each op is a whole transform, so fusion and autodiff see one node.
-
-use std::sync::Arc;
+//! The backend extension. Each op is a whole task, so fusion sees one node.
 
 use burn::backend::tensor::FloatTensor;
-use burn::backend::{Backend, Flex, backend_extension};
+use burn::backend::{Backend, Dispatch, DispatchTensor, backend_extension};
 use burn::tensor::Shape;
 
-use super::backends::correlate_flex;
-use super::planned::Shared;
-use crate::engine::Correlation;
-use crate::plan::Call;
+use crate::tensor::Task;
 
-/// One application of a plan, to values with these batch axes.
-#[derive(Clone, Debug)]
-pub(super) struct Operation {
-    pub plan: Arc<Shared>,
-    pub call: Call,
-    pub batch: Vec<usize>,
-}
-
-impl Operation {
-    pub fn vectors(&self) -> usize {
-        self.batch.iter().product()
-    }
-
-    /// The shape of the tensor on one side of the plan.
-    pub fn shape(&self, side: usize) -> Shape {
-        [&self.batch[..], &self.plan.pipeline.signature().sides[side], &[2]].concat().into()
-    }
-
-    pub fn output_shape(&self) -> Shape {
-        self.shape(self.call.sides()[1])
-    }
-}
-
-#[backend_extension(Cube: cfg(feature = "gpu"), Flex, Autodiff, Fusion: cfg(feature = "gpu"))]
+#[backend_extension(Cube: cfg(feature = "gpu"), Flex, Fusion: cfg(feature = "gpu"))]
 pub(super) trait NufftOps: Backend {
-    #[fusion(dtype = values, shape = operation.output_shape())]
-    fn nufft(values: FloatTensor<Self>, operation: Operation) -> FloatTensor<Self>;
+    #[fusion(dtype = values, shape = Shape::from(task.shape.clone()))]
+    fn nufft(values: FloatTensor<Self>, task: Task) -> FloatTensor<Self>;
 
-    /// The same, with the plan's point arrays as inputs for autodiff to track. A plan with only one
-    /// passes it twice.
-    #[fusion(default)]
-    fn nufft_at(
-        values: FloatTensor<Self>,
-        points: FloatTensor<Self>,
-        targets: FloatTensor<Self>,
-        operation: Operation,
-    ) -> FloatTensor<Self> {
-        drop((points, targets));
-        Self::nufft(values, operation)
-    }
-
-    /// Slopes past the points' dimensions are ignored.
-    #[fusion(dtype = weights, shape = Shape::clone(shape))]
-    fn nufft_correlate(
-        weights: FloatTensor<Self>,
+    /// Only the first `inputs` count.
+    #[fusion(dtype = first, shape = Shape::from(task.shape.clone()))]
+    fn nufft_of_several(
         first: FloatTensor<Self>,
         second: FloatTensor<Self>,
         third: FloatTensor<Self>,
-        product: Correlation,
-        shape: Shape,
-    ) -> FloatTensor<Self> {
-        drop((weights, first, second, third, product, shape));
-        unreachable!("Burn runs backward passes on the inner backend")
-    }
-
-    #[fusion(dtype = modes, shape = Shape::clone(shape))]
-    fn nufft_point_gradient(
-        modes: FloatTensor<Self>,
-        values: FloatTensor<Self>,
-        operation: Operation,
-        shape: Shape,
-    ) -> FloatTensor<Self> {
-        drop((modes, values, operation, shape));
-        unreachable!("only plans on a GPU fuse their gradient")
-    }
+        fourth: FloatTensor<Self>,
+        inputs: usize,
+        task: Task,
+    ) -> FloatTensor<Self>;
 }
 
-impl NufftOps for Flex {
-    fn nufft(values: FloatTensor<Self>, operation: Operation) -> FloatTensor<Self> {
-        operation.plan.pipeline.run_flex(
-            operation.call,
-            operation.vectors(),
-            values,
-            operation.output_shape(),
-        )
+/// Runs `task` on one to four inputs that have autodiff off.
+pub(super) fn run(task: Task, mut inputs: Vec<DispatchTensor>) -> DispatchTensor {
+    if inputs.len() == 1 {
+        return Dispatch::nufft(inputs.remove(0), task);
     }
-
-    fn nufft_correlate(
-        weights: FloatTensor<Self>,
-        first: FloatTensor<Self>,
-        second: FloatTensor<Self>,
-        third: FloatTensor<Self>,
-        product: Correlation,
-        shape: Shape,
-    ) -> FloatTensor<Self> {
-        correlate_flex(&product, weights, &[first, second, third][..product.factors.len()], shape)
-    }
+    let [first, second, third, fourth] =
+        [0, 1, 2, 3].map(|index| inputs[index % inputs.len()].clone());
+    Dispatch::nufft_of_several(first, second, third, fourth, inputs.len(), task)
 }
+
+/// Implements the extension with `run(task, inputs)`.
+macro_rules! serve_with {
+    ($backend:ty, $tensor:ty, $run:ident) => {
+        impl $crate::burn::ops::NufftOps for $backend {
+            fn nufft(values: $tensor, task: Task) -> $tensor {
+                $run(&task, vec![values])
+            }
+
+            fn nufft_of_several(
+                first: $tensor,
+                second: $tensor,
+                third: $tensor,
+                fourth: $tensor,
+                inputs: usize,
+                task: Task,
+            ) -> $tensor {
+                $run(&task, [first, second, third, fourth].into_iter().take(inputs).collect())
+            }
+        }
+    };
+}
+
+pub(super) use serve_with;

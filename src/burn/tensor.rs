@@ -1,17 +1,20 @@
-//! Burn's tensors as those that operators and solvers are written over.
+//! Burn's tensors as those that plans, operators and solvers are written over.
 
+use burn::backend::DispatchAutodiffContext::Disabled;
 use burn::backend::ops::{FloatTensorOps, IntTensorOps};
-use burn::backend::{Dispatch, DispatchTensor, TensorMetadata};
+use burn::backend::{Dispatch, DispatchDevice, DispatchTensor, TensorMetadata};
 use burn::tensor::{DType, Device, Slice, Tensor, TensorData};
 
-use super::planned::{check_alike, check_dtype, check_strategies, device_of, typed, untracked};
-use super::{Plan, backward, fft};
+use super::checks::{
+    check_alike, check_dtype, check_strategies, device_of, typed, unserved, untracked,
+};
+use super::{Plan, backward, flex, ops};
 use crate::error::bounded;
-use crate::tensor::{Binary, DynTensor, Factor, Holds, Reduction, Unary, broadcast};
-use crate::{Error, FftOptions, Result};
-
-/// Past any device's memory.
-const MAX_VALUES: usize = 1 << 38;
+use crate::tensor::{
+    Binary, DynTensor, Factor, Holds, MAX_VALUES, Parent, Reduction, Request, Shared, Task, Unary,
+    broadcast_operands,
+};
+use crate::{Error, Result};
 
 /// A float tensor of any rank. It appears in types only: you pass and receive `Tensor<D>`.
 #[derive(Clone, Debug)]
@@ -51,7 +54,7 @@ impl AnyTensor {
         let zeros = inputs[0].zeros(shape)?;
         let mut parts = inputs.iter().filter(|input| input.is_tracked()).map(|&input| {
             let (model, shape) = (zeros.clone(), input.shape());
-            zeros.clone().with_backward(input.clone(), move |_| model.zeros(&shape))
+            zeros.clone().with_parent(Parent::new(input, move |_| model.zeros(&shape)))
         });
         let first = parts.next().unwrap_or_else(|| Ok(zeros.clone()))?;
         parts.try_fold(first, |sum, part| Ok(Self(Dispatch::float_add(sum.0, part?.0))))
@@ -102,6 +105,10 @@ impl DynTensor for AnyTensor {
             return Ok(self);
         }
         Ok(Self(Dispatch::float_reshape(self.0, shape.to_vec().into())))
+    }
+
+    fn expand(self, shape: &[usize]) -> Result<Self> {
+        Ok(Self(Dispatch::float_expand(self.0, shape.to_vec().into())))
     }
 
     fn narrow(self, axis: usize, start: usize, len: usize) -> Result<Self> {
@@ -157,16 +164,8 @@ impl DynTensor for AnyTensor {
     }
 
     fn binary(self, operation: Binary, other: Self) -> Result<Self> {
-        self.accepts("operand", &other)?;
-        let (left, right) = (self.shape(), other.shape());
-        let shape = broadcast(&left, &right).ok_or_else(|| {
-            Error::shape(
-                "operand",
-                format!("a shape that goes with {left:?}"),
-                format!("{right:?}"),
-            )
-        })?;
-        if bounded("values in a tensor", &shape, MAX_VALUES)? == 0 {
+        let shape = broadcast_operands(&self, &other)?;
+        if shape.contains(&0) {
             return Self::nothing(&shape, &[&self, &other]);
         }
         let apply = match operation {
@@ -198,10 +197,6 @@ impl DynTensor for AnyTensor {
         Ok(Self(Dispatch::float_mask_fill(self.0, mask, 0.0.into())))
     }
 
-    fn fft(self, axes: &[usize], options: FftOptions) -> Result<Self> {
-        fft::of_any_rank(self.0, axes, options).map(Self)
-    }
-
     fn is_tracked(&self) -> bool {
         self.rankless().is_tracked()
     }
@@ -210,17 +205,38 @@ impl DynTensor for AnyTensor {
         Self(untracked(&self.0))
     }
 
-    fn with_backward(
-        self,
-        parent: Self,
-        backward: impl Fn(Self) -> Result<Self> + Send + Sync + 'static,
-    ) -> Result<Self> {
-        if !parent.is_tracked() {
-            return Ok(Self(backward::lifted(self.0, &parent.0)));
+    fn differentiates_twice() -> bool {
+        false
+    }
+
+    fn with_parent(self, parent: Parent<Self>) -> Result<Self> {
+        if !parent.tensor.is_tracked() {
+            return Ok(Self(backward::lifted(self.0, &parent.tensor.0)));
         }
-        let backward = move |gradient| {
-            backward(Self(gradient)).expect("the forward pass has done the same work").0
-        };
-        backward::attach(self.0, parent.0, backward).map(Self)
+        backward::attach(self, vec![parent])
+    }
+
+    fn plan(&self, request: Request<'_>, clouds: Vec<Self>) -> Result<Shared> {
+        let (device, clouds) =
+            (device_of(&self.0), clouds.into_iter().map(|cloud| cloud.0).collect());
+        match device.as_dispatch() {
+            DispatchDevice::Flex(_) => flex::plan(request, self.0.dtype(), clouds),
+            #[cfg(feature = "gpu")]
+            DispatchDevice::Cube(device) => {
+                super::cube::plan(request, device.client(), self.0.dtype(), clouds)
+            }
+            _ => Err(unserved(&device)),
+        }
+    }
+
+    fn compute(task: Task, inputs: Vec<Self>, parents: Vec<Parent<Self>>) -> Result<Self> {
+        let model = inputs.iter().find(|input| input.0.autodiff != Disabled).cloned();
+        let plain = |input: Self| if model.is_some() { untracked(&input.0) } else { input.0 };
+        let result = ops::run(task, inputs.into_iter().map(plain).collect());
+        match model {
+            _ if !parents.is_empty() => backward::attach(Self(result), parents),
+            Some(model) => Ok(Self(backward::lifted(result, &model.0))),
+            None => Ok(Self(result)),
+        }
     }
 }

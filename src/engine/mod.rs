@@ -1,7 +1,7 @@
 //! The stages of a transform, as each kind of hardware runs them.
 
 pub(crate) mod cpu;
-#[cfg(feature = "gpu")]
+#[cfg(feature = "kernels")]
 pub(crate) mod gpu;
 
 use std::borrow::BorrowMut;

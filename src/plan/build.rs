@@ -9,7 +9,7 @@ use crate::error::bounded;
 use crate::recipe::{
     Boxes, FftStep, Gridding, MAX_CELLS, MAX_POINTS, Type3Recipe, longest, padded_shape,
 };
-use crate::{Error, FftOptions, Options, Result};
+use crate::{Error, FftOptions, Options, Order, Result, Sign};
 
 /// What to plan, apart from the points.
 #[derive(Clone, Debug, PartialEq)]
@@ -33,9 +33,9 @@ pub(crate) enum Job {
         options: FftOptions,
     },
     /// The product with a real spectrum, on the [`padded_shape`].
-    #[expect(dead_code, reason = "no op calls it yet")]
     Convolution {
         shape: Vec<usize>,
+        order: Order,
     },
 }
 
@@ -87,7 +87,9 @@ impl Job {
                 [vec![clouds[0].count], shape.clone()]
             }
             Self::Type3 { .. } => [vec![clouds[0].count], vec![clouds[1].count]],
-            Self::Fft { shape, .. } | Self::Convolution { shape } => [shape.clone(), shape.clone()],
+            Self::Fft { shape, .. } | Self::Convolution { shape, .. } => {
+                [shape.clone(), shape.clone()]
+            }
         };
         Ok(Signature { items, sides })
     }
@@ -243,11 +245,16 @@ impl<E: Engine> Tables<E> {
                     axes.iter().map(|&axis| FftStep::along(shape, axis, *options)).collect();
                 (vec![Candidate { griddings: Vec::new(), steps }], false)
             }
-            Job::Convolution { shape } => {
-                let padded = bounded("cells of the padded grid", &padded_shape(shape), MAX_CELLS)?;
-                engine.check_buffer("values in the padded grid", &[padded])?;
+            Job::Convolution { shape, order } => {
+                let (padded, options) =
+                    (padded_shape(shape), FftOptions::new().sign(Sign::Plus).order(*order));
+                bounded("cells of the padded grid", &padded, MAX_CELLS)?;
+                engine.check_buffer("values in the padded grid", &padded)?;
                 (
-                    vec![Candidate { griddings: Vec::new(), steps: FftStep::from_padded(shape) }],
+                    vec![Candidate {
+                        griddings: Vec::new(),
+                        steps: FftStep::to_modes(&padded, shape, None, options),
+                    }],
                     false,
                 )
             }

@@ -9,7 +9,7 @@
 mod build;
 mod shape;
 mod slabs;
-#[cfg(feature = "gpu")]
+#[cfg(feature = "kernels")]
 mod slopes;
 mod stages;
 

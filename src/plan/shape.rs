@@ -58,10 +58,15 @@ impl Signature {
         self.sides[side].iter().product()
     }
 
+    /// The shape of a tensor on `side`.
+    pub fn shape(&self, side: usize, batch: &[usize]) -> Vec<usize> {
+        [batch, &self.sides[side], &[2]].concat()
+    }
+
     /// The batch axes of the result, for a tensor of `shape` on `side`. With points per item, the
     /// first of them is the item; values that lack it, or have only one, serve every item.
     pub fn batch_axes(&self, side: usize, shape: &[usize]) -> Result<Vec<usize>> {
-        let trailing = [&self.sides[side][..], &[2]].concat();
+        let trailing = self.shape(side, &[]);
         let leading =
             shape.strip_suffix(&trailing[..]).and_then(|leading| match (self.items, leading) {
                 (None, _) => Some(leading.to_vec()),

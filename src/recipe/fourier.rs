@@ -81,14 +81,6 @@ impl FftStep {
         (0..grid.len()).rev().map(step).collect()
     }
 
-    /// From the grid on which arrays of `shape` convolve without wrapping around, to those arrays.
-    /// After their adjoints, these steps give the input back.
-    pub fn from_padded(shape: &[usize]) -> Vec<Self> {
-        let options = FftOptions::new().sign(Sign::Plus).order(Order::Centered);
-        let steps = Self::to_modes(&padded_shape(shape), shape, None, options);
-        steps.into_iter().map(|step| Self { scale: scale(true, step.length), ..step }).collect()
-    }
-
     /// The plain FFT of an array of `shape` along `axis`.
     pub fn along(shape: &[usize], axis: usize, options: FftOptions) -> Self {
         let length = shape[axis];

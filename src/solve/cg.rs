@@ -1,7 +1,9 @@
 //! Conjugate gradients, and the gradient of their solution.
 
+use std::sync::Arc;
+
 use crate::operators::{Operator, complex_batch};
-use crate::tensor::{DynTensor, Factor, Holds, Unary};
+use crate::tensor::{DynTensor, Factor, Holds, Parent, Unary};
 use crate::{Error, Result};
 
 /// The settings of conjugate gradients, which start from zero.
@@ -49,19 +51,49 @@ impl Cg {
             damping: damping.as_ref().map(T::detached),
             shape: shape.clone(),
         };
-        let mut residual = right.rows()?;
-        let solution = self.iterate(&system, residual.detached())?;
+        let (right, system) = (right.rows()?, Arc::new(system));
+        let value = self.iterate(&system, right.detached())?;
 
-        // Only the gradients of these terms matter, so those that have none are left out.
-        if operator.linear.is_tracked() {
-            let applied = operator.linear.forward(solution.clone().reshape(&shape)?)?;
-            residual = residual.sub(applied.rows()?)?;
+        // Each pass is a Newton step of length zero, which makes one more derivative exact.
+        let mut solution = value.clone();
+        for pass in 0..=usize::from(T::differentiates_twice()) {
+            // Only the gradients of these terms matter, so those that have none are left out.
+            let mut residual = right.clone();
+            if operator.linear.is_tracked() || solution.is_tracked() {
+                residual = residual
+                    .sub(operator.linear.forward(solution.clone().reshape(&shape)?)?.rows()?)?;
+            }
+            if let Some(damping) =
+                damping.as_ref().filter(|it| it.is_tracked() || solution.is_tracked())
+            {
+                residual = residual.sub(solution.clone().mul(damping.clone())?)?;
+            }
+            let parent = self.inverse(&system, &residual, 1);
+            solution = match pass {
+                0 => value.clone().with_parent(parent)?,
+                _ => solution.add(value.zeros(&value.shape())?.with_parent(parent)?)?,
+            };
         }
-        if let Some(damping) = damping.filter(T::is_tracked) {
-            residual = residual.sub(solution.clone().mul(damping)?)?;
-        }
-        let backward = move |gradient| self.iterate(&system, gradient);
-        solution.with_backward(residual, backward)?.reshape(&shape)
+        solution.reshape(&shape)
+    }
+
+    /// `right` as the parent of its solution, in a derivative of this `order`. The system is its own
+    /// adjoint.
+    fn inverse<T: DynTensor>(self, system: &Arc<System<T>>, right: &T, order: usize) -> Parent<T> {
+        let system = system.clone();
+        Parent::new(right, move |gradient: T| {
+            if order > 2 {
+                return Err(Error::Option {
+                    option: "a third derivative",
+                    transform: "the solver",
+                });
+            }
+            self.iterate(&system, gradient.detached())?.with_parent(self.inverse(
+                &system,
+                &gradient,
+                order + 1,
+            ))
+        })
     }
 
     /// Vectors are rows, and each row has its own step sizes.

@@ -85,9 +85,24 @@ impl<T: DynTensor> LeastSquares<T> {
     where
         T: Holds<X>,
     {
-        let applied = self.normal.linear.forward(self.image("image", image)?)?;
-        let shape = applied.shape();
-        applied.rows()?.sub(self.back_projection.clone().rows()?)?.reshape(&shape)?.unwrap()
+        let image = self.image("image", image)?;
+        self.gradient_rows(&image)?.reshape(&image.shape())?.unwrap()
+    }
+
+    fn gradient_rows(&self, image: &T) -> Result<T> {
+        self.normal.linear.forward(image.clone())?.rows()?.sub(self.back_projection.clone().rows()?)
+    }
+
+    /// A step of `size`, which is `[1]`, against the gradient.
+    pub(crate) fn descend<X>(&self, image: X, size: T) -> Result<X>
+    where
+        T: Holds<X>,
+    {
+        let image = self.image("image", image)?;
+        image.accepts("step size", &size)?;
+        let (shape, step) =
+            (image.shape(), self.gradient_rows(&image)?.mul(size.reshape(&[1, 1])?)?);
+        image.rows()?.sub(step)?.reshape(&shape)?.unwrap()
     }
 
     /// The `x` that minimises the misfit plus `λ‖x‖²`.

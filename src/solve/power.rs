@@ -19,7 +19,7 @@ impl<T: DynTensor> Operator<T> {
         let shape = start.shape();
         let operator = self.linear.detached().normal()?;
         let system = System { operator, damping: None, shape: shape.clone() };
-        let unit = |rows: T| {
+        let unit = |rows: T| -> Result<(T, T)> {
             let (rows, peak) = rows.levelled()?;
             let (rows, length) = normalised(rows)?;
             Ok((rows, length.mul(peak)?))

@@ -1,12 +1,45 @@
-//! What operators and solvers need of a framework. Other crates cannot name these traits.
+//! What plans, operators and solvers need of a framework. Other crates cannot name these traits.
 
 mod complex;
+mod gradient;
+mod planned;
 mod shapes;
+mod task;
+mod transform;
+mod uniform;
+
+use std::sync::Arc;
 
 pub(crate) use complex::Parts;
-pub(crate) use shapes::{aligned, broadcast, items_of, with_items};
+pub use planned::Planned;
+pub(crate) use planned::fusable;
+pub(crate) use shapes::{aligned, broadcast_operands, items_of, with_items};
+pub use task::{Request, Shared, Task};
+pub use transform::Transform;
+pub(crate) use uniform::{convolve, fft};
 
-use crate::{Error, FftOptions, Options, Result, Window};
+use crate::{Error, FftOptions, Result};
+
+/// Past any device's memory.
+pub(crate) const MAX_VALUES: usize = 1 << 38;
+
+/// Takes the gradient by a result to that by one of its inputs.
+pub type Backward<T> = Arc<dyn Fn(T) -> Result<T> + Send + Sync>;
+
+/// A tensor that a result depends on. `backward` holds only what [`DynTensor::saved`] gives.
+pub struct Parent<T> {
+    pub(crate) tensor: T,
+    pub(crate) backward: Backward<T>,
+}
+
+impl<T: Clone> Parent<T> {
+    pub(crate) fn new(
+        tensor: &T,
+        backward: impl Fn(T) -> Result<T> + Send + Sync + 'static,
+    ) -> Self {
+        Self { tensor: tensor.clone(), backward: Arc::new(backward) }
+    }
+}
 
 /// Elementwise arithmetic on two tensors.
 #[derive(Clone, Copy, Debug)]
@@ -55,6 +88,8 @@ pub trait DynTensor: Clone + Send + Sync + 'static {
     fn read(&self) -> Result<Vec<f64>>;
 
     fn reshape(self, shape: &[usize]) -> Result<Self>;
+    /// Repeats the axes of length 1.
+    fn expand(self, shape: &[usize]) -> Result<Self>;
     fn narrow(self, axis: usize, start: usize, len: usize) -> Result<Self>;
     fn select(self, axis: usize, indices: &[usize]) -> Result<Self>;
     fn concat(parts: Vec<Self>, axis: usize) -> Result<Self>;
@@ -65,17 +100,28 @@ pub trait DynTensor: Clone + Send + Sync + 'static {
     fn reduce(self, reduction: Reduction, axis: usize) -> Result<Self>;
     /// Zero wherever `test`, of the same shape, is at most `limit`. NaN is not.
     fn zero_where(self, test: Self, limit: f64) -> Result<Self>;
-    fn fft(self, axes: &[usize], options: FftOptions) -> Result<Self>;
 
     fn is_tracked(&self) -> bool;
     fn detached(&self) -> Self;
-    /// This untracked value as a function of `parent`, which has the same shape. `backward` takes
-    /// the gradient by the result to that by `parent`, and uses no tracked tensor.
-    fn with_backward(
-        self,
-        parent: Self,
-        backward: impl Fn(Self) -> Result<Self> + Send + Sync + 'static,
-    ) -> Result<Self>;
+    /// Whether backward passes are recorded, to be differentiated in turn.
+    fn differentiates_twice() -> bool;
+    /// This untracked value as a function of `parent`, which need not be tracked.
+    fn with_parent(self, parent: Parent<Self>) -> Result<Self>;
+
+    /// Plans on this tensor's device and for its dtype, which the untracked `clouds` share.
+    fn plan(&self, request: Request<'_>, clouds: Vec<Self>) -> Result<Shared>;
+    /// Runs a task on one to four inputs. The result depends on up to three tracked `parents`, and
+    /// on nothing else.
+    fn compute(task: Task, inputs: Vec<Self>, parents: Vec<Parent<Self>>) -> Result<Self>;
+
+    /// The tensor as a backward pass is to use it.
+    fn saved(&self) -> Self {
+        if Self::differentiates_twice() { self.clone() } else { self.detached() }
+    }
+
+    fn fft(self, axes: &[usize], options: FftOptions) -> Result<Self> {
+        fft(self, axes, options)
+    }
 
     fn add(self, other: Self) -> Result<Self> {
         self.binary(Binary::Add, other)
@@ -124,33 +170,6 @@ pub trait DynTensor: Clone + Send + Sync + 'static {
         let ones = peak.full(&peak.shape(), 1.0)?;
         let peak = ones.clone().sub(ones.zero_where(peak.clone(), 0.0)?)?.add(peak)?;
         Ok((self.div(peak.clone())?, peak))
-    }
-}
-
-/// A plan for types 1 and 2.
-pub trait Transform: Clone + Send + Sync + 'static {
-    type Tensor: DynTensor<Plan = Self>;
-
-    /// `[M, D]` or `[B, M, D]`, tracked if they were when the plan was made.
-    fn points(&self) -> Self::Tensor;
-    fn grid(&self) -> &[usize];
-    fn options(&self) -> Options;
-    /// Type 1, or spreading.
-    fn to_grid(&self, values: Self::Tensor) -> Result<Self::Tensor>;
-    /// Type 2, or interpolation.
-    fn to_points(&self, grid: Self::Tensor) -> Result<Self::Tensor>;
-    fn detached(&self) -> Self;
-    /// Types 1 and 2 between the same points and other modes.
-    fn with_modes(&self, shape: &[usize], options: Options) -> Result<Self>;
-    /// Spreading and interpolation between the same points and a grid.
-    fn gridder(&self, shape: &[usize], options: Options) -> Result<(Self, Window)>;
-
-    /// How many point sets there are, and how many points each has.
-    fn sets_and_count(&self) -> [usize; 2] {
-        match self.points().shape()[..] {
-            [sets, count, _] => [sets, count],
-            ref shape => [1, shape[0]],
-        }
     }
 }
 

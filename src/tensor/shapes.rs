@@ -1,12 +1,19 @@
 //! How the shapes of operands meet. The first axis is always the batch item.
 
-use super::DynTensor;
+use super::{DynTensor, MAX_VALUES};
+use crate::error::bounded;
 use crate::{Error, Result, plan};
 
-/// The shape of an elementwise result, if the ranks are equal and each axis broadcasts.
-pub(crate) fn broadcast(a: &[usize], b: &[usize]) -> Option<Vec<usize>> {
-    let axes = a.iter().zip(b).map(|(&a, &b)| plan::broadcast(a, b));
-    axes.collect::<Option<_>>().filter(|_| a.len() == b.len())
+/// The shape of an elementwise result, if the operands go together.
+pub(crate) fn broadcast_operands<T: DynTensor>(left: &T, right: &T) -> Result<Vec<usize>> {
+    left.accepts("operand", right)?;
+    let (left, right) = (left.shape(), right.shape());
+    let axes = left.iter().zip(&right).map(|(&a, &b)| plan::broadcast(a, b));
+    let Some(shape) = axes.collect::<Option<Vec<_>>>().filter(|_| left.len() == right.len()) else {
+        let expected = format!("a shape that goes with {left:?}");
+        return Err(Error::shape("operand", expected, format!("{right:?}")));
+    };
+    bounded("values in a tensor", &shape, MAX_VALUES).map(|_| shape)
 }
 
 /// The batch size on which `items` and the first axis of `what` agree. Either may be 1.

@@ -90,6 +90,12 @@ impl From<Slab> for kernels::Slab {
     }
 }
 
+impl From<kernels::DeviceError> for Error {
+    fn from(error: kernels::DeviceError) -> Self {
+        Self::Failed(error.0)
+    }
+}
+
 impl<L: Launcher> Gpu<L> {
     /// The most complex values in one buffer.
     fn buffer_limit(&self) -> usize {
@@ -150,7 +156,7 @@ impl<L: Launcher> Engine for Gpu<L> {
         // SAFETY: a cloud holds what it says.
         let extents =
             unsafe { kernels::extents(&self.launcher, self.precision, &coordinates(cloud)) };
-        extents.map_err(|error| Error::Failed(error.0))
+        Ok(extents?)
     }
 
     fn frames(&self, frames: Vec<Frame>) -> Self::Frames {

@@ -1,0 +1,174 @@
+//! What a framework is asked to run: planning, and one task on the memory of its tensors.
+
+use std::any::Any;
+use std::fmt;
+use std::sync::Arc;
+
+use bytemuck::{cast_slice, cast_slice_mut};
+#[cfg(feature = "kernels")]
+use cube_nufft_kernels::Launcher;
+
+use crate::engine::cpu::{Cpu, zeros};
+#[cfg(feature = "kernels")]
+use crate::engine::gpu::{Gpu, Rows};
+use crate::engine::{Correlation, Engine, Field, Fused, Maps};
+use crate::plan::{Call, CloudShape, Job, Pipeline, Signature};
+use crate::{Real, Result};
+
+/// A pipeline on whichever engine serves the device and dtype.
+pub(crate) trait AnyPipeline: Any + Send + Sync {
+    fn signature(&self) -> &Signature;
+    fn output_len(&self, call: Call, vectors: usize) -> Result<usize>;
+}
+
+impl<E: Engine> AnyPipeline for Pipeline<E> {
+    fn signature(&self) -> &Signature {
+        self.signature()
+    }
+
+    fn output_len(&self, call: Call, vectors: usize) -> Result<usize> {
+        self.output_len(call, vectors)
+    }
+}
+
+/// What tasks hold on to. It has no tensors, so a queued task keeps no autodiff graph alive.
+pub struct Shared {
+    pub(crate) job: Job,
+    pub(crate) clouds: Vec<CloudShape>,
+    pub(crate) pipeline: Box<dyn AnyPipeline>,
+    /// Whether it can do [`Work::PointGradient`].
+    pub(crate) fuses_gradient: bool,
+}
+
+impl Shared {
+    fn on<E: Engine>(&self) -> &Pipeline<E> {
+        let pipeline: &dyn Any = &*self.pipeline;
+        pipeline.downcast_ref().expect("devices and dtypes have been checked")
+    }
+}
+
+impl fmt::Debug for Shared {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(formatter, "{:?}, {:?}", self.job, self.clouds)
+    }
+}
+
+/// What a pipeline is built from. `previous` has the same device and dtype.
+pub struct Request<'a> {
+    pub(crate) job: Job,
+    pub(crate) clouds: Vec<CloudShape>,
+    pub(crate) previous: Option<&'a Shared>,
+}
+
+impl Request<'_> {
+    pub(crate) fn on_cpu<T: Real>(self, coordinates: &[&[T]]) -> Result<Shared> {
+        let previous = self.previous.map(Shared::on::<Cpu<T>>);
+        let engine = previous.map_or_else(Cpu::new, |previous| previous.engine().clone());
+        let pipeline = Pipeline::new(engine, &self.job, &self.clouds, coordinates, previous)?;
+        Ok(self.served_by(false, pipeline))
+    }
+
+    #[cfg(feature = "kernels")]
+    pub(crate) fn on_gpu<L: Launcher>(
+        self,
+        engine: Gpu<L>,
+        coordinates: &[Rows<L::Buffer>],
+    ) -> Result<Shared> {
+        let (coordinates, previous) = (Vec::from_iter(coordinates), self.previous.map(Shared::on));
+        let pipeline = Pipeline::new(engine, &self.job, &self.clouds, &coordinates, previous)?;
+        Ok(self.served_by(pipeline.fuses_gradient(), pipeline))
+    }
+
+    fn served_by(self, fuses_gradient: bool, pipeline: impl AnyPipeline) -> Shared {
+        Shared { job: self.job, clouds: self.clouds, pipeline: Box::new(pipeline), fuses_gradient }
+    }
+}
+
+/// One op, as the framework sees it.
+#[derive(Clone, Debug)]
+pub struct Task {
+    pub(crate) plan: Arc<Shared>,
+    pub(crate) vectors: usize,
+    pub(crate) work: Work,
+    /// The result's. Its dtype is that of the inputs.
+    pub(crate) shape: Vec<usize>,
+}
+
+#[derive(Clone, Debug)]
+pub(crate) enum Work {
+    /// Of values, and then maps and a spectrum if it has them.
+    Transform(Call, Fields),
+    /// Of modes and values.
+    PointGradient,
+    /// Of weights, and then the slopes along each axis.
+    Correlate(Correlation),
+}
+
+/// The leading axes of what a transform multiplies by.
+#[derive(Clone, Copy, Debug, Default)]
+pub(crate) struct Fields {
+    /// Sets and coils.
+    pub maps: Option<[usize; 2]>,
+    /// Sets.
+    pub spectrum: Option<usize>,
+}
+
+impl Task {
+    /// `inputs` are dense.
+    pub(crate) fn run_on_cpu<T: Real>(&self, inputs: &[&[T]]) -> Vec<T> {
+        let pipeline = self.plan.on::<Cpu<T>>();
+        let mut output = zeros(self.shape.iter().product());
+        match &self.work {
+            Work::Transform(call, fields) => {
+                let complex = |index: usize| cast_slice(inputs[index]);
+                let (spectrum, output) = (inputs[inputs.len() - 1], cast_slice_mut(&mut output));
+                self.transform(pipeline, *call, *fields, complex, spectrum, output);
+            }
+            Work::Correlate(product) => {
+                let inputs: Vec<_> = inputs.iter().map(|input| cast_slice(input)).collect();
+                pipeline.engine().correlate(product, inputs[0], &inputs[1..], &mut output);
+            }
+            Work::PointGradient => unreachable!("only plans on a GPU fuse their gradient"),
+        }
+        output
+    }
+
+    /// Spectra and slopes are dense, and `output` has room for the result.
+    #[cfg(feature = "kernels")]
+    pub(crate) fn run_on_gpu<L: Launcher>(&self, inputs: &[Rows<L::Buffer>], output: L::Buffer) {
+        let pipeline = self.plan.on::<Gpu<L>>();
+        let output = &mut Rows { buffer: output, stride: self.shape[self.shape.len() - 1] };
+        match &self.work {
+            Work::Transform(call, fields) => {
+                let spectrum = &inputs[inputs.len() - 1];
+                self.transform(pipeline, *call, *fields, |index| &inputs[index], spectrum, output);
+            }
+            Work::Correlate(product) => {
+                let slopes = Vec::from_iter(&inputs[1..]);
+                pipeline.engine().correlate(product, &inputs[0], &slopes, output);
+            }
+            Work::PointGradient => {
+                pipeline.point_gradient(self.vectors, &inputs[0], &inputs[1], output)
+            }
+        }
+    }
+
+    fn transform<'a, E: Engine>(
+        &self,
+        pipeline: &Pipeline<E>,
+        call: Call,
+        fields: Fields,
+        complex_input: impl Fn(usize) -> &'a E::Values,
+        spectrum: &E::Coordinates,
+        output: &mut E::Values,
+    ) {
+        let stack = |sets: usize| self.vectors / sets;
+        let maps = fields.maps.map(|[sets, coils]| Maps {
+            field: Field { values: complex_input(1), stack: stack(sets) },
+            coils,
+        });
+        let spectrum = fields.spectrum.map(|sets| Field { values: spectrum, stack: stack(sets) });
+        let fused = Fused { maps: maps.as_ref(), spectrum: spectrum.as_ref() };
+        pipeline.run_fused(call, self.vectors, &fused, complex_input(0), output);
+    }
+}
