@@ -8,7 +8,7 @@ use cube_nufft::{FftOptions, Order, Sign, slice};
 
 use crate::harness::*;
 
-fn dft(values: &[C], shape: &[usize], axes: &[usize], sign: Sign, order: Order) -> Vec<C> {
+pub fn dft(values: &[C], shape: &[usize], axes: &[usize], sign: Sign, order: Order) -> Vec<C> {
     let along = |values: Vec<C>, &axis: &usize| {
         let (len, inner) = (shape[axis], shape[axis + 1..].iter().product::<usize>());
         let index = |at: usize| if order == Order::Centered { at + len - len / 2 } else { at };
@@ -25,7 +25,7 @@ fn dft(values: &[C], shape: &[usize], axes: &[usize], sign: Sign, order: Order) 
     axes.iter().fold(values.to_vec(), along)
 }
 
-fn tolerance(dtype: DType) -> f64 {
+pub fn tolerance(dtype: DType) -> f64 {
     if dtype == DType::F32 { 1e-6 } else { 1e-14 }
 }
 

@@ -22,6 +22,10 @@ pub fn by_autodiff(
         let dtype = tensor.dtype();
         Tensor::from_data(tensor.into_data(), (device, dtype)).set_require_grad(tracked)
     }
+    #[cfg(feature = "candle")]
+    if in_candle() {
+        return crate::candle::gradients(problem, tracked, &cotangent(problem));
+    }
     let (values, points, targets) = problem.tensors();
     let values = leaf(values, tracked[0], autodiff);
     let (points, targets) =
@@ -40,7 +44,7 @@ pub fn by_autodiff(
 }
 
 /// The derivative of each term of the sum, added up.
-fn by_the_direct_sum(problem: &Problem) -> [Vec<f64>; 3] {
+pub fn by_the_direct_sum(problem: &Problem, cotangent: &[C]) -> [Vec<f64>; 3] {
     let dims = problem.shape.len();
     let frequency = |index: usize| {
         let (mode, axis) = (index / dims, index % dims);
@@ -59,7 +63,7 @@ fn by_the_direct_sum(problem: &Problem) -> [Vec<f64>; 3] {
         Kind::Type3 => (&problem.points, &problem.targets),
     };
     let sign = if problem.sign == Sign::Plus { 1.0 } else { -1.0 };
-    let ([inputs, outputs], cotangent) = (problem.lens(), cotangent(problem));
+    let [inputs, outputs] = problem.lens();
     let mut by_values = vec![C::ZERO; problem.values.len()];
     let (mut by_from, mut by_to) =
         (vec![0.0; from.coordinates.len()], vec![0.0; to.coordinates.len()]);
@@ -88,8 +92,9 @@ fn by_the_direct_sum(problem: &Problem) -> [Vec<f64>; 3] {
 
 fn check(problem: &Problem, tracked: [bool; 3], autodiff: &Device) {
     let tracked = [tracked[0], tracked[1], tracked[2] && problem.kind == Kind::Type3];
-    let gradients =
-        by_autodiff(problem, tracked, autodiff).into_iter().zip(by_the_direct_sum(problem));
+    let gradients = by_autodiff(problem, tracked, autodiff)
+        .into_iter()
+        .zip(by_the_direct_sum(problem, &cotangent(problem)));
     for (input, (found, exact)) in gradients.enumerate() {
         assert_eq!(found.is_some(), tracked[input]);
         if let Some(found) = found {
@@ -135,11 +140,7 @@ fn every_type_sign_order_and_subset_matches_finite_differences() {
         let along = |input: usize, len: usize| Random::new(input as u64).uniform(len, 0.0, 1.0);
         let loss = |input: usize, step: f64| {
             let mut moved = problem.clone();
-            let reals = match input {
-                0 => bytemuck::cast_slice_mut(&mut moved.values),
-                1 => &mut moved.points.coordinates[..],
-                _ => &mut moved.targets.coordinates[..],
-            };
+            let reals = moved.input_mut(input);
             let direction = along(input, reals.len());
             reals.iter_mut().zip(direction).for_each(|(real, direction)| *real += step * direction);
             dot(&cotangent(&problem), &moved.run().unwrap()).re
@@ -207,9 +208,9 @@ fn summed_over_several_slabs() {
         .unwrap()
         .type1(values.expand([1, vectors, 3, 2]))
         .unwrap();
-    let cotangent = complex_tensor::<5>(&cotangent(&base), &[1, 1, 600, 500], DType::F32);
-    let gradient = points.grad(&(modes * cotangent).sum().backward()).unwrap() / vectors as f64;
-    assert_within(&reals(gradient), &by_the_direct_sum(&base)[1], 1e-3, base);
+    let upstream = complex_tensor::<5>(&cotangent(&base), &[1, 1, 600, 500], DType::F32);
+    let gradient = points.grad(&(modes * upstream).sum().backward()).unwrap() / vectors as f64;
+    assert_within(&reals(gradient), &by_the_direct_sum(&base, &cotangent(&base))[1], 1e-3, base);
 }
 
 #[test]
@@ -290,7 +291,7 @@ fn new_points_between_forward_and_backward_do_not_disturb_it() {
         (output * complex_tensor(&cotangent(&problem), &[1, 1, 7], DType::F32)).sum().backward();
     assert_within(
         &reals(points.grad(&gradients).unwrap()),
-        &by_the_direct_sum(&problem)[1],
+        &by_the_direct_sum(&problem, &cotangent(&problem))[1],
         1e-5,
         problem,
     );

@@ -17,13 +17,26 @@ use rand_distr::StandardNormal;
 
 pub type C = Complex<f64>;
 
+pub fn device_name() -> String {
+    std::env::var("CUBE_NUFFT_DEVICE").unwrap_or("cpu".into())
+}
+
+pub fn in_candle() -> bool {
+    match std::env::var("CUBE_NUFFT_FRAMEWORK").as_deref() {
+        Err(_) | Ok("burn") => false,
+        Ok("candle") if cfg!(feature = "candle") => true,
+        Ok(other) => panic!("this build has no framework `{other}`"),
+    }
+}
+
+/// Burn's, which is the CPU while candle is under test.
 pub fn device() -> Device {
-    let name = std::env::var("CUBE_NUFFT_DEVICE").unwrap_or("cpu".into());
+    let name = if in_candle() { "cpu".into() } else { device_name() };
     backend::Backend::from_str(&name, true).unwrap().device().unwrap()
 }
 
 pub fn on_cpu() -> bool {
-    device() == Device::flex()
+    device_name() == "cpu"
 }
 
 /// The dtypes that the device has. `errors` checks that any other is refused.
@@ -273,7 +286,20 @@ impl Problem {
         }
     }
 
+    /// The reals of the values, the points or the targets.
+    pub fn input_mut(&mut self, input: usize) -> &mut [f64] {
+        match input {
+            0 => bytemuck::cast_slice_mut(&mut self.values),
+            1 => &mut self.points.coordinates,
+            _ => &mut self.targets.coordinates,
+        }
+    }
+
     pub fn run(&self) -> Result<Vec<C>> {
+        #[cfg(feature = "candle")]
+        if in_candle() {
+            return crate::candle::run(self);
+        }
         let (values, points, targets) = self.tensors();
         self.apply(values, points, targets).map(complexes)
     }

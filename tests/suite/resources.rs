@@ -44,12 +44,17 @@ pub fn bytes_in_use() -> [usize; 2] {
 
 /// Runs `test` in a process of its own, as it watches or changes something global.
 pub fn alone(test: impl FnOnce()) {
+    alone_with(&[], test);
+}
+
+pub fn alone_with(environment: &[(&str, &str)], test: impl FnOnce()) {
     const MARK: &str = "CUBE_NUFFT_ALONE";
     if std::env::var_os(MARK).is_some() {
         return test();
     }
     let name = std::thread::current().name().unwrap().to_owned();
     let mut command = std::process::Command::new(std::env::current_exe().unwrap());
+    command.envs(environment.iter().copied());
     let output =
         command.args(["--exact", "--include-ignored", &name]).env(MARK, "1").output().unwrap();
     let report = String::from_utf8_lossy(&output.stdout);

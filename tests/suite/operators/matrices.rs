@@ -9,15 +9,15 @@ use super::scene::Input::*;
 use super::scene::*;
 use crate::harness::*;
 
-fn forward(scene: &Scene, item: usize) -> Vec<C> {
+pub fn forward(scene: &Scene, item: usize) -> Vec<C> {
     times(&scene.matrix(item), scene.complexes(Image, item))
 }
 
-fn adjoint(scene: &Scene, item: usize) -> Vec<C> {
+pub fn adjoint(scene: &Scene, item: usize) -> Vec<C> {
     times(&hermitian(&scene.matrix(item)), scene.complexes(Data, item))
 }
 
-fn normal(scene: &Scene, item: usize) -> Vec<C> {
+pub fn normal(scene: &Scene, item: usize) -> Vec<C> {
     times(&scene.weighted_adjoint(item), &forward(scene, item))
 }
 

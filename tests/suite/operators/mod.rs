@@ -2,7 +2,7 @@
 
 mod calibration;
 mod layers;
-mod matrices;
+pub mod matrices;
 mod refusals;
-mod scene;
+pub mod scene;
 mod solver;

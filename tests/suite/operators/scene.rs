@@ -12,7 +12,7 @@ pub const COILS: usize = 3;
 pub const COUNT: usize = 24;
 pub const RANK: usize = 2;
 const FRAMES: usize = 3;
-const TIMES: [f64; 6] = [2.0, 2.1, 2.35, 2.5, 2.8, 3.0];
+pub const TIMES: [f64; 6] = [2.0, 2.1, 2.35, 2.5, 2.8, 3.0];
 
 /// Every tensor that a result can depend on.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -25,6 +25,13 @@ pub enum Input {
     Field,
     Basis,
     Regulariser,
+}
+
+impl Input {
+    pub const ALL: [Self; 8] = {
+        use Input::*;
+        [Image, Data, Points, Maps, Weights, Field, Basis, Regulariser]
+    };
 }
 
 #[derive(Clone, Debug)]
@@ -63,11 +70,15 @@ impl Setup {
         default_tolerance(self.dtype)
     }
 
-    fn grid(&self) -> &[usize] {
+    pub fn options(&self) -> Options {
+        Options::new().unitary(self.unitary).order(self.order).type2_sign(self.sign)
+    }
+
+    pub fn grid(&self) -> &[usize] {
         &self.shape[usize::from(self.partitions.is_some())..]
     }
 
-    fn shape_of(&self, input: Input) -> Vec<usize> {
+    pub fn shape_of(&self, input: Input) -> Vec<usize> {
         let sets = if self.per_item { self.items } else { 1 };
         let rank = Vec::from_iter(self.subspace.then_some(RANK));
         let partitions = Vec::from_iter(self.partitions.as_ref().map(Vec::len));
@@ -86,7 +97,7 @@ impl Setup {
     pub fn scene(&self) -> Scene {
         use Input::*;
         let mut random = Random::new(3);
-        let values = [Image, Data, Points, Maps, Weights, Field, Basis, Regulariser].map(|input| {
+        let values = Input::ALL.map(|input| {
             let len = self.shape_of(input).iter().product();
             match input {
                 Points => random.angles(len),
@@ -241,29 +252,41 @@ impl Scene {
         let gradients = (result * tensor(&cotangent, &[cotangent.len()], dtype)).sum().backward();
         for &input in tracked {
             let found = reals(tensors.flat[input as usize].grad(&gradients).unwrap());
-            let slope = |at: usize| {
-                let loss = |step: f64| {
-                    let mut moved = self.clone();
-                    moved.values[input as usize][at] += step;
-                    dot(bytemuck::cast_slice(&cotangent), &moved.each_item(&exact)).re
-                };
-                // Sixth order, to resolve the tolerance of `f64`.
-                let terms = [(1.0, 45.0), (2.0, -9.0), (3.0, 1.0)];
-                let term = |(steps, weight): (f64, f64)| {
-                    weight * (loss(steps * STEP) - loss(-steps * STEP))
-                };
-                terms.map(term).iter().sum::<f64>() / (60.0 * STEP)
+            self.assert_gradient(input, &found, &cotangent, slack, &exact);
+        }
+    }
+
+    /// The same for one gradient of `Σ exact·cotangent` that has been `found`.
+    #[track_caller]
+    pub fn assert_gradient(
+        &self,
+        input: Input,
+        found: &[f64],
+        cotangent: &[f64],
+        slack: f64,
+        exact: impl Fn(&Self, usize) -> Vec<C>,
+    ) {
+        let slope = |at: usize| {
+            let loss = |step: f64| {
+                let mut moved = self.clone();
+                moved.values[input as usize][at] += step;
+                dot(bytemuck::cast_slice(cotangent), &moved.each_item(&exact)).re
             };
-            // Up to 24 entries, from every part of the tensor.
-            let probes = Vec::from_iter((0..found.len()).step_by((found.len() / 24) | 1));
-            let (found, slopes): (Vec<_>, Vec<_>) =
-                probes.iter().map(|&at| (found[at], slope(at))).unzip();
-            let tolerance = slack * self.setup.tolerance();
-            if slopes.iter().all(|slope| slope.abs() < 1e-9) {
-                assert!(found.iter().all(|slope| slope.abs() < tolerance), "{input:?}: {found:?}");
-            } else {
-                assert_within(&found, &slopes, tolerance, (input, tracked, &self.setup));
-            }
+            // Sixth order, to resolve the tolerance of `f64`.
+            let terms = [(1.0, 45.0), (2.0, -9.0), (3.0, 1.0)];
+            let term =
+                |(steps, weight): (f64, f64)| weight * (loss(steps * STEP) - loss(-steps * STEP));
+            terms.map(term).iter().sum::<f64>() / (60.0 * STEP)
+        };
+        // Up to 24 entries, from every part of the tensor.
+        let probes = Vec::from_iter((0..found.len()).step_by((found.len() / 24) | 1));
+        let (found, slopes): (Vec<_>, Vec<_>) =
+            probes.iter().map(|&at| (found[at], slope(at))).unzip();
+        let tolerance = slack * self.setup.tolerance();
+        if slopes.iter().all(|slope| slope.abs() < 1e-9) {
+            assert!(found.iter().all(|slope| slope.abs() < tolerance), "{input:?}: {found:?}");
+        } else {
+            assert_within(&found, &slopes, tolerance, (input, &self.setup));
         }
     }
 }
@@ -285,9 +308,7 @@ impl Tensors {
     }
 
     pub fn plan(&self) -> Plan {
-        let Setup { unitary, order, sign, .. } = self.setup;
-        let options = Options::new().unitary(unitary).order(order).type2_sign(sign);
-        Plan::new(self.get::<3>(Input::Points), self.setup.grid(), options).unwrap()
+        Plan::new(self.get::<3>(Input::Points), self.setup.grid(), self.setup.options()).unwrap()
     }
 
     pub fn operator(&self) -> Operator {
