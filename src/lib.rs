@@ -46,6 +46,8 @@ pub mod operators;
 pub mod slice;
 #[cfg(feature = "tensors")]
 pub mod solve;
+#[cfg(feature = "tensors")]
+pub mod tomography;
 pub mod trajectory;
 
 #[cfg(all(doctest, feature = "burn"))]

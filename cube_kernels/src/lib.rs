@@ -12,6 +12,7 @@ mod fft;
 mod launch;
 mod points;
 mod real;
+mod spect;
 mod tiles;
 
 pub use clear::clear;
@@ -23,4 +24,5 @@ pub use launch::cuda;
 pub use launch::{Arguments, DeviceError, Launcher, Span};
 pub use points::{Coordinates, Correction, Frame, Frames, SortedPoints, extents};
 pub use real::{Constants, Precision};
+pub use spect::{Projection, Scan};
 pub use tiles::{Slab, Slopes, Tiling};

@@ -196,3 +196,24 @@ pub(crate) fn poison<F: Real>(poisoned: bool) -> F {
     let one = F::high_word(F::new(1.0f32));
     F::from_high_word(select(poisoned, 0x7fff_ffffu32, one))
 }
+
+/// `exp(x)`, held within `exp(±80)`. The built-in one gives garbage for `f64` under wgpu.
+#[cube]
+pub(crate) fn exponential<F: Real>(x: F) -> F {
+    let precision = F::precision();
+    let limit = F::new(80.0f32);
+    let held = select(is_finite::<F>(x), clamp(x, -limit, limit), x);
+    let octaves =
+        i32::cast_from(fma(held, constant::<F>(std::f64::consts::LOG2_E), F::new(128.5f32))) - 128;
+    let rest = fma(F::cast_from(octaves), constant::<F>(comptime![-std::f64::consts::LN_2]), held);
+    let series = comptime![
+        (1..=6 * precision.words() + 2)
+            .scan(1.0, |term, power| Some(std::mem::replace(term, *term / power as f64)))
+            .collect::<Vec<f64>>()
+    ];
+    let one = F::high_word(F::new(1.0f32));
+    polynomial::<F>(rest, series)
+        * F::from_high_word(
+            one + (u32::reinterpret(octaves) << comptime![high_mantissa_bits(precision)]),
+        )
+}

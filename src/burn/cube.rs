@@ -5,7 +5,7 @@ use burn::tensor::{DType, Tensor};
 use burn_cubecl::kernel::into_contiguous;
 use burn_cubecl::tensor::CubeTensor;
 use burn_cubecl::{Cube, CubeBackend};
-use cube_nufft_kernels::{Launcher, Precision};
+use cube_nufft_kernels::Launcher;
 use cubecl::prelude::Client;
 use cubecl::server::Handle;
 
@@ -27,15 +27,21 @@ pub(super) fn plan(
             .expect("the device is CubeCL's");
         rows(lazy.client.clone().resolve_tensor_float::<CubeBackend>(lazy))
     };
-    let precision = if dtype == DType::F32 { Precision::F32 } else { Precision::F64 };
-    request.on_gpu(Gpu { launcher, precision }, &Vec::from_iter(clouds.into_iter().map(resolve)))
+    request.on_gpu(
+        Gpu::new(launcher, dtype == DType::F64),
+        &Vec::from_iter(clouds.into_iter().map(resolve)),
+    )
 }
 
 fn run(task: &Task, inputs: Vec<CubeTensor>) -> CubeTensor {
     let (client, device, dtype) =
         (inputs[0].client.clone(), inputs[0].device.clone(), inputs[0].dtype);
     let output = client.allocate(task.shape.iter().product::<usize>() * dtype.size());
-    task.run_on_gpu::<Client>(&Vec::from_iter(inputs.into_iter().map(rows)), output.clone());
+    task.run_on_gpu(
+        &Gpu::new(client.clone(), dtype == DType::F64),
+        &Vec::from_iter(inputs.into_iter().map(rows)),
+        output.clone(),
+    );
     CubeTensor::new_contiguous(client, device, task.shape.clone().into(), output, dtype)
 }
 

@@ -54,6 +54,15 @@ pub type Operator = crate::operators::Operator<AnyTensor>;
 /// A [least-squares problem](crate::solve::LeastSquares) on Burn tensors.
 pub type LeastSquares = crate::solve::LeastSquares<AnyTensor>;
 
+/// A [parallel-beam projector](crate::tomography::Radon) on Burn tensors.
+pub type Radon = crate::tomography::Radon<AnyTensor>;
+
+/// A [SPECT projector](crate::tomography::Spect) on Burn tensors.
+pub type Spect = crate::tomography::Spect<AnyTensor>;
+
+/// [OSEM](crate::tomography::Osem) on Burn tensors.
+pub type Osem = crate::tomography::Osem<AnyTensor>;
+
 /// For a tensor that a plan will compare with its own.
 fn any<const D: usize>(tensor: Tensor<D>) -> AnyTensor {
     AnyTensor(tensor.into_dispatch())

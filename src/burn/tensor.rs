@@ -160,6 +160,8 @@ impl DynTensor for AnyTensor {
             Unary::Times(factor) => Self(Dispatch::float_mul_scalar(self.0, factor.into())),
             Unary::Abs => Self(Dispatch::float_abs(self.0)),
             Unary::Sqrt => Self(Dispatch::float_sqrt(self.0)),
+            Unary::Sin => Self(Dispatch::float_sin(self.0)),
+            Unary::Cos => Self(Dispatch::float_cos(self.0)),
         })
     }
 

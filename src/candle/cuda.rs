@@ -3,7 +3,6 @@
 use candle_core::cuda::cudarc::driver::{DevicePtr, DevicePtrMut};
 use candle_core::cuda::{CudaDType, CudaStorageSlice};
 use candle_core::{CudaDevice, CudaStorage, DType, Storage, Tensor};
-use cube_nufft_kernels::Precision;
 use cube_nufft_kernels::cuda::{CudaBuffer, CudaLauncher};
 
 use crate::Result;
@@ -17,8 +16,7 @@ pub(super) fn plan(
     clouds: &[Tensor],
 ) -> Result<Shared> {
     let launcher = CudaLauncher::new(device.cuda_stream())?;
-    let precision = if dtype == DType::F32 { Precision::F32 } else { Precision::F64 };
-    let engine = Gpu { launcher: launcher.clone(), precision };
+    let engine = Gpu::new(launcher.clone(), dtype == DType::F64);
     with_rows(device, clouds, |clouds| launcher.checked(|| request.on_gpu(engine, clouds)))??
 }
 
@@ -26,12 +24,13 @@ pub(super) fn run(task: &Task, device: &CudaDevice, inputs: &[Tensor]) -> Result
     fn run<T: CudaDType>(task: &Task, device: &CudaDevice, inputs: &[Tensor]) -> Result<Storage> {
         let stream = device.cuda_stream();
         let launcher = CudaLauncher::new(stream.clone())?;
+        let engine = Gpu::new(launcher.clone(), size_of::<T>() == 8);
         let mut output = launcher.allocate_slice::<T>(task.shape.iter().product())?;
         let (address, written) = output.device_ptr_mut(&stream);
         // SAFETY: the slice is freed on this stream, after the launches.
         let target = unsafe { CudaBuffer::borrowed(address) };
         with_rows(device, inputs, |inputs| {
-            launcher.checked(|| task.run_on_gpu::<CudaLauncher>(inputs, target))
+            launcher.checked(|| task.run_on_gpu(&engine, inputs, target))
         })??;
         drop(written);
         Ok(Storage::Cuda(CudaStorage::wrap_cuda_slice(output, device.clone())))

@@ -47,6 +47,15 @@ pub type Operator = crate::operators::Operator<Tensor>;
 /// A [least-squares problem](crate::solve::LeastSquares) on candle tensors.
 pub type LeastSquares = crate::solve::LeastSquares<Tensor>;
 
+/// A [parallel-beam projector](crate::tomography::Radon) on candle tensors.
+pub type Radon = crate::tomography::Radon<Tensor>;
+
+/// A [SPECT projector](crate::tomography::Spect) on candle tensors.
+pub type Spect = crate::tomography::Spect<Tensor>;
+
+/// [OSEM](crate::tomography::Osem) on candle tensors.
+pub type Osem = crate::tomography::Osem<Tensor>;
+
 fn wrap(what: &'static str, tensor: &Tensor) -> Result<Tensor> {
     Tensor::wrap(what, tensor.clone())
 }

@@ -122,6 +122,8 @@ impl DynTensor for Tensor {
             Unary::Times(factor) => self.affine(factor, 0.0)?,
             Unary::Abs => self.abs()?,
             Unary::Sqrt => self.sqrt()?,
+            Unary::Sin => self.sin()?,
+            Unary::Cos => self.cos()?,
         })
     }
 

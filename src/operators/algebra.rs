@@ -114,11 +114,23 @@ struct Composed<T> {
 
 impl<T: DynTensor> Linear<T> for Composed<T> {
     fn forward(&self, input: T) -> Result<T> {
-        self.second.linear.forward(self.first.linear.forward(input)?)
+        self.second.linear.forward(self.second.checked(
+            0,
+            "input",
+            self.first.linear.forward(input)?,
+        )?)
     }
 
     fn adjoint(&self, output: T) -> Result<T> {
-        self.first.linear.adjoint(self.second.linear.adjoint(output)?)
+        self.first.linear.adjoint(self.first.checked(
+            1,
+            "input",
+            self.second.linear.adjoint(output)?,
+        )?)
+    }
+
+    fn real_sides(&self) -> [bool; 2] {
+        [self.first.linear.real_sides()[0], self.second.linear.real_sides()[1]]
     }
 
     fn is_tracked(&self) -> bool {
@@ -144,6 +156,11 @@ impl<T: DynTensor> Linear<T> for Hermitian<T> {
 
     fn adjoint(&self, output: T) -> Result<T> {
         self.0.linear.forward(output)
+    }
+
+    fn real_sides(&self) -> [bool; 2] {
+        let [input, output] = self.0.linear.real_sides();
+        [output, input]
     }
 
     fn is_tracked(&self) -> bool {

@@ -1,7 +1,7 @@
 //! Linear operators for reconstruction, and what they are made from: density weights and coil maps.
 //!
 //! An operator takes complex tensors `[items, .., 2]` to complex tensors, and treats each batch item
-//! on its own. Wherever there is an item axis, a length of 1 serves every item. Operators are
+//! on its own; those of [tomography](crate::tomography) are real on both sides. Wherever there is an item axis, a length of 1 serves every item. Operators are
 //! differentiable in their input and in every tensor that they were made from, the plan's points
 //! included.
 //!
@@ -38,15 +38,20 @@ use std::sync::Arc;
 pub use coil_maps::{Calibration, coil_maps};
 pub use density::density_weights;
 pub use normal::Route;
-pub(crate) use normal::weigh;
+use normal::weigh;
+pub(crate) use normal::weigh_output;
 
 use crate::tensor::{DynTensor, Holds};
 use crate::{Error, Result};
 
-/// One kind of operator. Inputs are complex and have an item axis; the rest is for it to check.
+/// One kind of operator. A complex input is `[items, .., 2]`; the rest is for it to check.
 pub(crate) trait Linear<T: DynTensor>: Send + Sync + 'static {
     fn forward(&self, input: T) -> Result<T>;
     fn adjoint(&self, output: T) -> Result<T>;
+    /// Whether the input and the output are real.
+    fn real_sides(&self) -> [bool; 2] {
+        [false; 2]
+    }
     /// Whether autodiff tracks any tensor that it holds.
     fn is_tracked(&self) -> bool;
     fn detached(&self) -> Operator<T>;
@@ -87,7 +92,7 @@ impl<T: DynTensor> Operator<T> {
     where
         T: Holds<I> + Holds<O>,
     {
-        self.linear.forward(complex_batch("input", input)?)?.unwrap()
+        self.linear.forward(self.take(0, "input", input)?)?.unwrap()
     }
 
     /// `Aᴴ output`
@@ -95,16 +100,32 @@ impl<T: DynTensor> Operator<T> {
     where
         T: Holds<O> + Holds<I>,
     {
-        self.linear.adjoint(complex_batch("input of the adjoint", output)?)?.unwrap()
+        self.linear.adjoint(self.take(1, "input of the adjoint", output)?)?.unwrap()
+    }
+
+    /// Takes a caller's tensor for the input's side, 0, or the output's.
+    pub(crate) fn take<V>(&self, side: usize, what: &'static str, value: V) -> Result<T>
+    where
+        T: Holds<V>,
+    {
+        self.checked(side, what, T::wrap(what, value)?)
+    }
+
+    fn checked(&self, side: usize, what: &'static str, tensor: T) -> Result<T> {
+        check_batch(what, tensor, self.linear.real_sides()[side])
     }
 }
 
 /// Takes a caller's tensor that must be `[items, .., 2]`.
 pub(crate) fn complex_batch<T: Holds<V>, V>(what: &'static str, value: V) -> Result<T> {
-    let tensor = T::wrap(what, value)?;
-    match tensor.shape()[..] {
-        [_, _, .., 2] => Ok(tensor),
-        ref shape => Err(Error::shape(what, "shape [items, N.., 2]", format!("{shape:?}"))),
+    check_batch(what, T::wrap(what, value)?, false)
+}
+
+fn check_batch<T: DynTensor>(what: &'static str, tensor: T, real: bool) -> Result<T> {
+    match (&tensor.shape()[..], real) {
+        ([_, _, ..], true) | ([_, _, .., 2], false) => Ok(tensor),
+        (shape, true) => Err(Error::shape(what, "shape [items, N..]", format!("{shape:?}"))),
+        (shape, false) => Err(Error::shape(what, "shape [items, N.., 2]", format!("{shape:?}"))),
     }
 }
 

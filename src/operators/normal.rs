@@ -72,8 +72,22 @@ pub(crate) fn weigh<T: DynTensor>(samples: T, weights: Option<&T>) -> Result<T> 
     samples.mul(weights.reshape(&column)?)
 }
 
+/// The same for an output of `operator`, which may be real.
+pub(crate) fn weigh_output<T: DynTensor>(
+    operator: &dyn Linear<T>,
+    output: T,
+    weights: Option<&T>,
+) -> Result<T> {
+    match weights {
+        Some(weights) if operator.real_sides()[1] => {
+            output.clone().mul(aligned("weights", weights.clone(), &output.shape())?)
+        }
+        _ => weigh(output, weights),
+    }
+}
+
 fn pair<T: DynTensor>(operator: &dyn Linear<T>, weights: Option<&T>, input: T) -> Result<T> {
-    operator.adjoint(weigh(operator.forward(input)?, weights)?)
+    operator.adjoint(weigh_output(operator, operator.forward(input)?, weights)?)
 }
 
 struct Pair<T> {
@@ -88,6 +102,10 @@ impl<T: DynTensor> Linear<T> for Pair<T> {
 
     fn adjoint(&self, output: T) -> Result<T> {
         self.forward(output)
+    }
+
+    fn real_sides(&self) -> [bool; 2] {
+        [self.operator.linear.real_sides()[0]; 2]
     }
 
     fn is_tracked(&self) -> bool {

@@ -6,6 +6,7 @@
 mod fit;
 mod fourier;
 mod frame;
+mod orbit;
 mod prolate;
 mod slopes;
 mod type3;
@@ -13,6 +14,7 @@ mod window;
 
 pub(crate) use fourier::{FftStep, Side, padded_shape, rough_part, smooth_length};
 pub(crate) use frame::Frame;
+pub(crate) use orbit::{Orbit, Projection};
 pub(crate) use slopes::Slopes;
 pub(crate) use type3::{Boxes, Type3Recipe, Weights};
 pub(crate) use window::Window;

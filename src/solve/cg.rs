@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use crate::operators::{Operator, complex_batch};
+use crate::operators::Operator;
 use crate::tensor::{DynTensor, Factor, Holds, Parent, Unary};
 use crate::{Error, Result};
 
@@ -183,7 +183,7 @@ impl<T: DynTensor> Operator<T> {
     where
         T: Holds<X> + Factor<L>,
     {
-        let right: T = complex_batch("right-hand side", right)?;
+        let right: T = self.take(0, "right-hand side", right)?;
         cg.solve(self, damping(&right, regulariser)?, right)?.unwrap()
     }
 }

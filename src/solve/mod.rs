@@ -22,7 +22,7 @@ use std::fmt;
 
 pub use cg::Cg;
 
-use crate::operators::{Operator, complex_batch, weigh};
+use crate::operators::{Operator, weigh_output};
 use crate::tensor::{DynTensor, Factor, Holds, with_items};
 use crate::{Error, Result};
 
@@ -50,7 +50,7 @@ impl<T: DynTensor> LeastSquares<T> {
     where
         T: Holds<Y>,
     {
-        Self::with_weights(operator, complex_batch("data", data)?, None)
+        Self::with_weights(operator, operator.take(1, "data", data)?, None)
     }
 
     /// The same with `weights` as for [`Operator::weighted_normal`], none of them negative.
@@ -59,11 +59,12 @@ impl<T: DynTensor> LeastSquares<T> {
         T: Holds<Y> + Holds<W>,
     {
         let weights = <T as Holds<W>>::wrap("weights", weights)?;
-        Self::with_weights(operator, complex_batch("data", data)?, Some(weights))
+        Self::with_weights(operator, operator.take(1, "data", data)?, Some(weights))
     }
 
     fn with_weights(operator: &Operator<T>, data: T, weights: Option<T>) -> Result<Self> {
-        let back_projection = operator.linear.adjoint(weigh(data, weights.as_ref())?)?;
+        let back_projection =
+            operator.linear.adjoint(weigh_output(&*operator.linear, data, weights.as_ref())?)?;
         Ok(Self { normal: operator.normal_with(weights)?, back_projection })
     }
 
@@ -133,7 +134,7 @@ impl<T: DynTensor> LeastSquares<T> {
     where
         T: Holds<X>,
     {
-        let (image, expected) = (complex_batch::<T, X>(what, image)?, self.back_projection.shape());
+        let (image, expected) = (self.normal.take(0, what, image)?, self.back_projection.shape());
         self.back_projection.accepts(what, &image)?;
         if image.shape()[1..] != expected[1..] {
             let found = format!("{:?}", image.shape());

@@ -1,7 +1,7 @@
 //! The operator norm by power iteration.
 
 use super::cg::{System, normalised};
-use crate::operators::{Operator, complex_batch};
+use crate::operators::Operator;
 use crate::tensor::{DynTensor, Holds, Unary};
 use crate::{Error, Result};
 
@@ -15,7 +15,7 @@ impl<T: DynTensor> Operator<T> {
         if iterations == 0 {
             return Err(Error::value("iterations", "1 or more", iterations));
         }
-        let start = complex_batch::<T, X>("start", start)?.detached();
+        let start = self.take(0, "start", start)?.detached();
         let shape = start.shape();
         let operator = self.linear.detached().normal()?;
         let system = System { operator, damping: None, shape: shape.clone() };

@@ -17,11 +17,11 @@ use std::f64::consts::TAU;
 
 use num_complex::Complex64;
 
-use super::task::{Fields, Task, Work};
+use super::task::{Batch, Fields, Task, Work};
 use super::{DynTensor, Parent, Parts, Planned, Unary};
+use crate::Result;
 use crate::engine::{Correlation, Direction};
 use crate::plan::{Call, Job};
-use crate::{Error, Result};
 
 /// The gradient by the points of side `side`, given the arrays on that side and on the other.
 pub(super) fn by_points<T: DynTensor>(
@@ -37,9 +37,13 @@ pub(super) fn by_points<T: DynTensor>(
     if near.shape().contains(&0) || far.shape().contains(&0) {
         return points.zeros(&points.shape());
     }
-    let task = |work| Task { plan: plan.shared.clone(), vectors, work, shape: points.shape() };
+    let task = |work| Task { work, shape: points.shape() };
     if plan.shared.fuses_gradient && !twice {
-        return T::compute(task(Work::PointGradient), vec![far, near], Vec::new());
+        return T::compute(
+            task(Work::PointGradient(Batch { plan: plan.shared.clone(), vectors })),
+            vec![far, near],
+            Vec::new(),
+        );
     }
 
     let slope = |axis| match (plan.clouds.get(1 - side), job) {
@@ -56,18 +60,9 @@ pub(super) fn by_points<T: DynTensor>(
         _ => {
             let task =
                 plan.task(Call { direction, slope: Some(axis) }, batch, Fields::default())?;
-            let refuse = |_| {
-                Err(Error::Option {
-                    option: "a second derivative by points",
-                    transform: "gridding",
-                })
-            };
-            let tracked = [&far, points].into_iter().filter(|input| input.is_tracked());
-            T::compute(
-                task,
-                vec![far.clone()],
-                tracked.map(|input| Parent::new(input, refuse)).collect(),
-            )
+            let parents =
+                Parent::refusing([&far, points], "a second derivative by points", "gridding");
+            T::compute(task, vec![far.clone()], parents)
         }
     };
     let factor = |axis: usize| match job {

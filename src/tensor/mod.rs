@@ -14,6 +14,7 @@ pub(crate) use complex::Parts;
 pub use planned::Planned;
 pub(crate) use planned::fusable;
 pub(crate) use shapes::{aligned, broadcast_operands, items_of, with_items};
+pub(crate) use task::Work;
 pub use task::{Request, Shared, Task};
 pub use transform::Transform;
 pub(crate) use uniform::{convolve, fft};
@@ -32,7 +33,17 @@ pub struct Parent<T> {
     pub(crate) backward: Backward<T>,
 }
 
-impl<T: Clone> Parent<T> {
+impl<T: DynTensor> Parent<T> {
+    /// The tracked ones of `inputs`, for a result that has no derivative.
+    pub(crate) fn refusing<const N: usize>(
+        inputs: [&T; N],
+        option: &'static str,
+        transform: &'static str,
+    ) -> Vec<Self> {
+        let refuse = |input| Self::new(input, move |_| Err(Error::Option { option, transform }));
+        inputs.into_iter().filter(|input| input.is_tracked()).map(refuse).collect()
+    }
+
     pub(crate) fn new(
         tensor: &T,
         backward: impl Fn(T) -> Result<T> + Send + Sync + 'static,
@@ -57,6 +68,8 @@ pub enum Unary {
     Times(f64),
     Abs,
     Sqrt,
+    Sin,
+    Cos,
 }
 
 /// Reductions along one axis, which stays with length 1.

@@ -4,7 +4,7 @@ use std::fmt;
 use std::sync::{Arc, Mutex, PoisonError};
 
 use super::gradient::by_points;
-use super::task::{Fields, Request, Shared, Task, Work};
+use super::task::{Batch, Fields, Request, Shared, Task, Work};
 use super::{DynTensor, Parent};
 use crate::engine::{Direction, MAX_INDEXED};
 use crate::error::bounded;
@@ -98,6 +98,10 @@ impl<T: DynTensor> Planned<T> {
         }
     }
 
+    pub(crate) fn is_tracked(&self) -> bool {
+        self.tracked
+    }
+
     /// The plan as a backward pass is to use it.
     pub(super) fn saved(&self) -> Self {
         if T::differentiates_twice() { self.clone() } else { self.detached() }
@@ -127,7 +131,10 @@ impl<T: DynTensor> Planned<T> {
         let batch = &batch[..batch.len() - usize::from(combines)];
         self.shared.pipeline.output_len(call, batch.iter().product())?;
         let shape = self.signature().shape(call.sides()[1], batch);
-        Ok(Task { plan: self.shared.clone(), vectors, work: Work::Transform(call, fields), shape })
+        Ok(Task {
+            work: Work::Transform(Batch { plan: self.shared.clone(), vectors }, call, fields),
+            shape,
+        })
     }
 
     pub(crate) fn apply(&self, direction: Direction, mut values: T) -> Result<T> {
@@ -135,9 +142,10 @@ impl<T: DynTensor> Planned<T> {
         self.model.accepts("values", &values)?;
         let batch = self.signature().batch_axes(side, &values.shape())?;
         let task = self.task(call, &batch, Fields::default())?;
+        let vectors = batch.iter().product();
         let whole = self.signature().shape(side, &batch);
         if values.shape() != whole {
-            self.shared.pipeline.output_len(direction.reversed().into(), task.vectors)?;
+            self.shared.pipeline.output_len(direction.reversed().into(), vectors)?;
             values = values.reshape(&[&[1], &whole[1..]].concat())?.expand(&whole)?;
         }
 
@@ -155,7 +163,7 @@ impl<T: DynTensor> Planned<T> {
             cloud.accepts("values", &values)?;
             bounded(
                 "values at tracked points",
-                &[task.vectors, self.shared.clouds[near].count],
+                &[vectors, self.shared.clouds[near].count],
                 MAX_INDEXED,
             )?;
             let (plan, input, batch) = (self.saved(), values.saved(), batch.clone());

@@ -8,11 +8,12 @@ use bytemuck::{cast_slice, cast_slice_mut};
 #[cfg(feature = "kernels")]
 use cube_nufft_kernels::Launcher;
 
-use crate::engine::cpu::{Cpu, zeros};
+use crate::engine::cpu::{Cpu, project, zeros};
 #[cfg(feature = "kernels")]
 use crate::engine::gpu::{Gpu, Rows};
 use crate::engine::{Correlation, Engine, Field, Fused, Maps};
 use crate::plan::{Call, CloudShape, Job, Pipeline, Signature};
+use crate::recipe::{Orbit, Projection};
 use crate::{Real, Result};
 
 /// A pipeline on whichever engine serves the device and dtype.
@@ -87,8 +88,6 @@ impl Request<'_> {
 /// One op, as the framework sees it.
 #[derive(Clone, Debug)]
 pub struct Task {
-    pub(crate) plan: Arc<Shared>,
-    pub(crate) vectors: usize,
     pub(crate) work: Work,
     /// The result's. Its dtype is that of the inputs.
     pub(crate) shape: Vec<usize>,
@@ -97,11 +96,21 @@ pub struct Task {
 #[derive(Clone, Debug)]
 pub(crate) enum Work {
     /// Of values, and then maps and a spectrum if it has them.
-    Transform(Call, Fields),
+    Transform(Batch, Call, Fields),
     /// Of modes and values.
-    PointGradient,
+    PointGradient(Batch),
     /// Of weights, and then the slopes along each axis.
     Correlate(Correlation),
+    /// Of a table, an attenuation, and counts and activity as far as they are needed. With the number
+    /// of items of those, and of the attenuation.
+    Spect(Orbit, Projection, [usize; 2]),
+}
+
+/// A plan, and how many vectors it is applied to.
+#[derive(Clone, Debug)]
+pub(crate) struct Batch {
+    pub plan: Arc<Shared>,
+    pub vectors: usize,
 }
 
 /// The leading axes of what a transform multiplies by.
@@ -116,46 +125,56 @@ pub(crate) struct Fields {
 impl Task {
     /// `inputs` are dense.
     pub(crate) fn run_on_cpu<T: Real>(&self, inputs: &[&[T]]) -> Vec<T> {
-        let pipeline = self.plan.on::<Cpu<T>>();
         let mut output = zeros(self.shape.iter().product());
         match &self.work {
-            Work::Transform(call, fields) => {
+            _ if output.is_empty() => {}
+            Work::Transform(batch, call, fields) => {
                 let complex = |index: usize| cast_slice(inputs[index]);
                 let (spectrum, output) = (inputs[inputs.len() - 1], cast_slice_mut(&mut output));
-                self.transform(pipeline, *call, *fields, complex, spectrum, output);
+                batch.transform::<Cpu<T>>(*call, *fields, complex, spectrum, output);
             }
+            Work::PointGradient(_) => unreachable!("only plans on a GPU fuse their gradient"),
             Work::Correlate(product) => {
                 let inputs: Vec<_> = inputs.iter().map(|input| cast_slice(input)).collect();
-                pipeline.engine().correlate(product, inputs[0], &inputs[1..], &mut output);
+                Cpu::<T>::new().correlate(product, inputs[0], &inputs[1..], &mut output);
             }
-            Work::PointGradient => unreachable!("only plans on a GPU fuse their gradient"),
+            Work::Spect(orbit, projection, _) => project(orbit, *projection, inputs, &mut output),
         }
         output
     }
 
-    /// Spectra and slopes are dense, and `output` has room for the result.
+    /// All but the points and complex values of a transform are dense, and `output` has room for the
+    /// result.
     #[cfg(feature = "kernels")]
-    pub(crate) fn run_on_gpu<L: Launcher>(&self, inputs: &[Rows<L::Buffer>], output: L::Buffer) {
-        let pipeline = self.plan.on::<Gpu<L>>();
+    pub(crate) fn run_on_gpu<L: Launcher>(
+        &self,
+        engine: &Gpu<L>,
+        inputs: &[Rows<L::Buffer>],
+        output: L::Buffer,
+    ) {
         let output = &mut Rows { buffer: output, stride: self.shape[self.shape.len() - 1] };
         match &self.work {
-            Work::Transform(call, fields) => {
+            _ if self.shape.contains(&0) => {}
+            Work::Transform(batch, call, fields) => {
                 let spectrum = &inputs[inputs.len() - 1];
-                self.transform(pipeline, *call, *fields, |index| &inputs[index], spectrum, output);
+                batch.transform::<Gpu<L>>(*call, *fields, |index| &inputs[index], spectrum, output);
+            }
+            Work::PointGradient(Batch { plan, vectors }) => {
+                plan.on::<Gpu<L>>().point_gradient(*vectors, &inputs[0], &inputs[1], output);
             }
             Work::Correlate(product) => {
-                let slopes = Vec::from_iter(&inputs[1..]);
-                pipeline.engine().correlate(product, &inputs[0], &slopes, output);
+                engine.correlate(product, &inputs[0], &Vec::from_iter(&inputs[1..]), output);
             }
-            Work::PointGradient => {
-                pipeline.point_gradient(self.vectors, &inputs[0], &inputs[1], output)
+            Work::Spect(orbit, projection, items) => {
+                engine.project(orbit, *projection, *items, inputs, output)
             }
         }
     }
+}
 
+impl Batch {
     fn transform<'a, E: Engine>(
         &self,
-        pipeline: &Pipeline<E>,
         call: Call,
         fields: Fields,
         complex_input: impl Fn(usize) -> &'a E::Values,
@@ -169,6 +188,6 @@ impl Task {
         });
         let spectrum = fields.spectrum.map(|sets| Field { values: spectrum, stack: stack(sets) });
         let fused = Fused { maps: maps.as_ref(), spectrum: spectrum.as_ref() };
-        pipeline.run_fused(call, self.vectors, &fused, complex_input(0), output);
+        self.plan.on::<E>().run_fused(call, self.vectors, &fused, complex_input(0), output);
     }
 }

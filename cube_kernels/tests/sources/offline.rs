@@ -97,7 +97,7 @@ fn grid_points(launcher: &Offline, precision: Precision, dims: usize) {
     }
 }
 
-fn transform_lines(launcher: &Offline, precision: Precision) {
+fn without_points(launcher: &Offline, precision: Precision) {
     let (chirps, reals) = (vec![[0.6, 0.8]; 100], vec![0.5; 100]);
     let maps = || Maps { buffer: MEMORY, spacing: 1, coils: 2, stack: 2 };
     let spectrum = Some(Spectrum { buffer: MEMORY, rows: 1, stack: 2 });
@@ -114,6 +114,14 @@ fn transform_lines(launcher: &Offline, precision: Precision) {
                 [Side::whole(length), Side { len: 100, negative: 50, rotation: 50, factors }];
             let fft = LineFft::new(launcher, precision, length, inner, true, 0.5, sides);
             fft.run(true, 2, fields, Span::whole(MEMORY), Span::whole(MEMORY));
+        }
+        let scan = Scan { volume: [8; 3], views: 4, bins: 8, depths: 12, taps: 3 };
+        for projection in [
+            Projection::Forward(MEMORY),
+            Projection::Back(MEMORY),
+            Projection::Gradient(MEMORY, MEMORY),
+        ] {
+            scan.run(launcher, precision, [1; 2], [MEMORY; 2], projection, MEMORY);
         }
         combine_coils(launcher, precision, &maps(), 0..2, 100, MEMORY, Span::whole(MEMORY));
         correlate(
@@ -143,7 +151,7 @@ pub fn every_kernel(
     let launcher = Offline { properties: Arc::new(properties), cuda, launched: Arc::default() };
     for &precision in precisions {
         (1..=3).for_each(|dims| grid_points(&launcher, precision, dims));
-        transform_lines(&launcher, precision);
+        without_points(&launcher, precision);
     }
     let launched = std::mem::take(&mut *launcher.launched.lock().unwrap());
     let names: BTreeSet<_> =

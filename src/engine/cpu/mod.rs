@@ -11,6 +11,7 @@ mod memory;
 mod points;
 mod rows;
 mod sort;
+mod spect;
 mod spread;
 mod taps;
 mod threads;
@@ -28,6 +29,7 @@ use crate::{Error, Real, Result};
 pub(crate) use memory::zeros;
 use memory::{Pool, Pooled};
 use points::Points;
+pub(crate) use spect::project;
 use tiling::Tiling;
 
 /// Each thread's share of the buffers between stages, so that they stay in cache.

@@ -10,7 +10,7 @@ use kernels::{Coordinates, Correction, Fields, Frames, Launcher, Precision, Sort
 
 use super::{At, Cloud, Correlation, Direction, Engine, Fused, Load, MAX_INDEXED, Maps, Slab};
 use crate::error::bounded;
-use crate::recipe::{Arithmetic, FftStep, Frame, Gridding, Slopes, Weights};
+use crate::recipe::{Arithmetic, FftStep, Frame, Gridding, Orbit, Projection, Slopes, Weights};
 use crate::{Error, Result};
 
 /// The most bytes in a buffer between stages, unless one vector needs more.
@@ -97,6 +97,41 @@ impl From<kernels::DeviceError> for Error {
 }
 
 impl<L: Launcher> Gpu<L> {
+    pub fn new(launcher: L, double: bool) -> Self {
+        Self { launcher, precision: if double { Precision::F64 } else { Precision::F32 } }
+    }
+
+    /// As [`project`](super::cpu::project), with the number of items and of attenuation maps. Callers
+    /// size the buffers, within `MAX_INDEXED`.
+    pub fn project(
+        &self,
+        orbit: &Orbit,
+        projection: Projection,
+        items: [usize; 2],
+        inputs: &[Rows<L::Buffer>],
+        output: &mut Rows<L::Buffer>,
+    ) {
+        let (Orbit { volume, views, bins, depths, taps }, input) =
+            (*orbit, |index: usize| &inputs[index].buffer);
+        let projection = match projection {
+            Projection::Forward => kernels::Projection::Forward(input(2)),
+            Projection::Back => kernels::Projection::Back(input(2)),
+            Projection::Gradient => kernels::Projection::Gradient(input(2), input(3)),
+        };
+        let scan = kernels::Scan { volume, views, bins, depths, taps };
+        // SAFETY: the caller sized the buffers, and an orbit's table keeps its blurs within their taps.
+        unsafe {
+            scan.run(
+                &self.launcher,
+                self.precision,
+                items,
+                [input(0), input(1)],
+                projection,
+                &output.buffer,
+            )
+        };
+    }
+
     /// The most complex values in one buffer.
     fn buffer_limit(&self) -> usize {
         let bytes = self.launcher.properties().memory.max_page_size;
