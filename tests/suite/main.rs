@@ -19,6 +19,7 @@ mod operators;
 mod resources;
 mod slices;
 mod state;
+mod tomography;
 mod type3;
 // SPIR-V and Metal kernels bypass the validation that this relies on.
 #[cfg(all(feature = "wgpu", not(feature = "vulkan"), not(feature = "metal")))]

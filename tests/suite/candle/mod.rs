@@ -3,6 +3,7 @@
 mod adapter;
 mod operators;
 mod second_order;
+mod tomography;
 
 use candle_core::{DType, Device, Tensor, Var};
 use cube_nufft::Result;
