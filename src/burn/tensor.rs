@@ -100,6 +100,17 @@ impl DynTensor for AnyTensor {
         Ok(data.iter::<f64>().collect())
     }
 
+    fn moved_to(self, model: &Self) -> Result<Self> {
+        let device = device_of(&model.0);
+        if device == device_of(&self.0) {
+            return Ok(self);
+        }
+        if self.0.dtype() != model.0.dtype() {
+            return Err(Error::unlike("input", model.0.dtype().name(), self.0.dtype().name()));
+        }
+        Ok(Self(self.rankless().to_device(&device).into_dispatch()))
+    }
+
     fn reshape(self, shape: &[usize]) -> Result<Self> {
         if self.0.shape()[..] == *shape {
             return Ok(self);

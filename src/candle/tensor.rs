@@ -93,6 +93,10 @@ impl DynTensor for Tensor {
         Ok(self.detach().flatten_all()?.to_device(&Device::Cpu)?.to_dtype(DType::F64)?.to_vec1()?)
     }
 
+    fn moved_to(self, model: &Self) -> Result<Self> {
+        Ok(self.to_device(model.device())?)
+    }
+
     fn reshape(self, shape: &[usize]) -> Result<Self> {
         Ok(if self.dims() == shape { self } else { Self::reshape(&self, shape)? })
     }

@@ -29,6 +29,7 @@ mod fused;
 mod normal;
 mod off_resonance;
 mod segments;
+mod split;
 mod stack_of_stars;
 mod subspace;
 
@@ -40,6 +41,7 @@ pub use density::density_weights;
 pub use normal::Route;
 use normal::weigh;
 pub(crate) use normal::weigh_output;
+pub use split::Split;
 
 use crate::tensor::{DynTensor, Holds};
 use crate::{Error, Result};

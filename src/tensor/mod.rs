@@ -100,6 +100,8 @@ pub trait DynTensor: Clone + Send + Sync + 'static {
     /// Waits for the device.
     fn read(&self) -> Result<Vec<f64>>;
 
+    /// The same values on the device of `model`.
+    fn moved_to(self, model: &Self) -> Result<Self>;
     fn reshape(self, shape: &[usize]) -> Result<Self>;
     /// Repeats the axes of length 1.
     fn expand(self, shape: &[usize]) -> Result<Self>;

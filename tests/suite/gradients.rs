@@ -34,7 +34,8 @@ pub fn by_autodiff(
     let output = problem
         .apply(values.clone().neg().neg(), points.clone().neg().neg(), targets.clone())
         .unwrap();
-    let cotangent = complex_tensor(&cotangent(problem), &output.dims()[..3], problem.dtype);
+    let cotangent = complex_tensor::<4>(&cotangent(problem), &output.dims()[..3], problem.dtype);
+    let cotangent = leaf(cotangent, false, autodiff);
     let gradients = (output.neg().neg() * cotangent).sum().backward();
     [
         values.grad(&gradients).map(reals),
@@ -90,7 +91,7 @@ pub fn by_the_direct_sum(problem: &Problem, cotangent: &[C]) -> [Vec<f64>; 3] {
     }
 }
 
-fn check(problem: &Problem, tracked: [bool; 3], autodiff: &Device) {
+pub fn check(problem: &Problem, tracked: [bool; 3], autodiff: &Device) {
     let tracked = [tracked[0], tracked[1], tracked[2] && problem.kind == Kind::Type3];
     let gradients = by_autodiff(problem, tracked, autodiff)
         .into_iter()

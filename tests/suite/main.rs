@@ -16,6 +16,7 @@ mod gridding;
 mod harness;
 mod large;
 mod operators;
+mod random;
 mod resources;
 mod slices;
 mod state;
@@ -23,4 +24,4 @@ mod tomography;
 mod type3;
 // SPIR-V and Metal kernels bypass the validation that this relies on.
 #[cfg(all(feature = "wgpu", not(feature = "vulkan"), not(feature = "metal")))]
-mod without_f64;
+mod own_device;

@@ -106,6 +106,16 @@ impl Compilations {
 
 #[test]
 fn a_thousand_steps_with_new_points_leak_and_compile_nothing() {
+    stays_flat_for(1000);
+}
+
+#[test]
+#[ignore = "takes 20 minutes on a software GPU"]
+fn ten_thousand_steps_do_not_either() {
+    stays_flat_for(10_000);
+}
+
+fn stays_flat_for(steps: usize) {
     alone(|| {
         let compilations = Compilations::watch();
         let plan =
@@ -117,7 +127,7 @@ fn a_thousand_steps_with_new_points_leak_and_compile_nothing() {
             let [on_host, on_device] = bytes_in_use();
             (on_host, on_device, compilations.count())
         };
-        let (warm, later) = (run(0..300), run(300..1000));
+        let (warm, later) = (run(0..300), run(300..steps));
         // One plan a step would be many times this.
         assert!(later.0 <= warm.0 + (1 << 20), "host bytes went from {} to {}", warm.0, later.0);
         assert!(later.1 <= warm.1, "device bytes went from {} to {}", warm.1, later.1);

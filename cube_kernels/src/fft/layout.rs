@@ -126,7 +126,7 @@ impl Pass {
     /// Chooses the lines and units of a cube for `total` lines in all.
     pub fn fit(&mut self, properties: &DeviceProperties, precision: Precision, total: usize) {
         let hardware = &properties.hardware;
-        let most_units = (hardware.max_units_per_cube as usize).min(512);
+        let most_units = crate::launch::most_units(properties);
         let per_line = self.size / self.radices[self.radices.len() - 1];
         let across = self.load.across || self.store.across;
         let values = |bytes: usize| if across { bytes / precision.complex_bytes() } else { 1 };

@@ -114,6 +114,14 @@ impl<'a, B> Span<'a, B> {
 /// Units per cube for kernels with no reason to choose: the most that every device allows.
 pub(crate) const UNITS: usize = 256;
 
+/// The most units for kernels that gain from more. CubeCL reports the adapter's limit on wgpu, so a
+/// device that was opened with WebGPU's least shared memory is taken to have its least units too.
+pub(crate) fn most_units(properties: &DeviceProperties) -> usize {
+    let hardware = &properties.hardware;
+    let wanted = if hardware.max_shared_memory_size > 16 << 10 { 2 * UNITS } else { UNITS };
+    wanted.min(hardware.max_units_per_cube as usize)
+}
+
 /// Lays `cubes` out within the device's limit per axis. Kernels ignore the few extra ones.
 pub(crate) fn cube_grid(properties: &DeviceProperties, cubes: usize) -> [u32; 3] {
     let rows = cubes.div_ceil(properties.hardware.max_cube_count.0 as usize);

@@ -26,6 +26,9 @@ scalars!(Binned {
     chunk_blocks,
     bins,
     slots,
+    /// Where the table has the starts of the bins, and of whatever is counted.
+    bin_starts,
+    counter_starts,
     cells0,
     cells1,
     cells2,
@@ -71,7 +74,7 @@ impl Block {
 fn locate<F: Real>(
     coordinates: &[F],
     frames: &[u32],
-    bin_starts: &[Starts],
+    table: &[Starts],
     block: Block,
     index: usize,
     record: &mut Array<u32>,
@@ -99,9 +102,9 @@ fn locate<F: Real>(
     }
     record[0] = index as u32 | select(finite, 0u32, POISONED);
     if comptime![spec.by_item] {
-        let at = block.set * (sizes.bins + 1) + bin;
-        let first = bin_starts[at].extract(1usize);
-        let items = bin_starts[at + 1].extract(1usize) - first;
+        let at = sizes.bin_starts + block.set * (sizes.bins + 1) + bin;
+        let first = table[at].extract(1usize);
+        let items = table[at + 1].extract(1usize) - first;
         // Four neighbours stay together, as their values share a sector of memory.
         bin = (first + scramble(index as u32 / 4) % items) as usize;
     }
@@ -117,7 +120,7 @@ fn counters_per_set(sizes: Binned, #[comptime] spec: Binning) -> usize {
 pub(super) fn rank<F: Real>(
     coordinates: &[F],
     frames: &[u32],
-    bin_starts: &[Starts],
+    table: &[Starts],
     counts: &mut [Atomic<u32>],
     ranks: &mut [u32],
     sizes: Binned,
@@ -143,7 +146,7 @@ pub(super) fn rank<F: Real>(
         counters.push(locate::<F>(
             coordinates,
             frames,
-            bin_starts,
+            table,
             block,
             index,
             &mut record,
@@ -201,8 +204,7 @@ pub(super) fn rank<F: Real>(
 pub(super) fn place<F: Real>(
     coordinates: &[F],
     frames: &[u32],
-    bin_starts: &[Starts],
-    counter_starts: &[Starts],
+    table: &[Starts],
     ranks: &mut [u32],
     records: &mut [Record],
     sizes: Binned,
@@ -217,8 +219,9 @@ pub(super) fn place<F: Real>(
         let mut record = Array::<u32>::new(8usize);
         let rank = ranks[set_start + index];
         let counter =
-            locate::<F>(coordinates, frames, bin_starts, block, index, &mut record, sizes, spec);
-        let start = counter_starts[block.set * (counters_per_set(sizes, spec) + 1) + counter];
+            locate::<F>(coordinates, frames, table, block, index, &mut record, sizes, spec);
+        let start =
+            table[sizes.counter_starts + block.set * (counters_per_set(sizes, spec) + 1) + counter];
         let place = start.extract(0usize) + rank;
         if comptime![spec.packing.gathers] {
             ranks[set_start + index] = place;

@@ -12,7 +12,18 @@ pub(crate) const CLASSES: usize = 16;
 /// The most that an item's boundary moves off an even split.
 pub(super) const JITTER: usize = 32;
 
-scalars!(Dealt { sets, count, bins, slots, tiles0, tiles1, tiles2 });
+scalars!(Dealt {
+    sets,
+    count,
+    bins,
+    slots,
+    tiles0,
+    tiles1,
+    tiles2,
+    bin_starts,
+    owners,
+    item_starts
+});
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(super) struct Dealing {
@@ -34,10 +45,7 @@ fn boundary(part: u32, parts: u32, count: u32) -> u32 {
 #[cube(launch_unchecked)]
 pub(super) fn deal_points(
     records: &[Record],
-    bin_starts: &[Starts],
-    tile_starts: &[Starts],
-    item_starts: &[Starts],
-    owners: &[u32],
+    table: &[Starts],
     items: &mut [u32],
     sorted: &mut [u32],
     dealt: &mut [u32],
@@ -50,21 +58,21 @@ pub(super) fn deal_points(
         terminate!();
     }
     let set_starts = set * (sizes.bins + 1);
-    let in_set = bin_starts[set_starts + sizes.bins].extract(1usize);
+    let in_set = table[sizes.bin_starts + set_starts + sizes.bins].extract(1usize);
     if item >= in_set as usize {
         terminate!();
     }
 
-    let bin = owners[CUBE_POS] as usize;
-    let starts = bin_starts[set_starts + bin];
+    let bin = table[sizes.owners + CUBE_POS].extract(0usize) as usize;
+    let starts = table[sizes.bin_starts + set_starts + bin];
     let part = item as u32 - starts.extract(1usize);
     let mut first = 0u32;
     let mut end = 0u32;
     if comptime![spec.by_item] {
-        first += item_starts[CUBE_POS + set].extract(0usize);
-        end += item_starts[CUBE_POS + set + 1].extract(0usize);
+        first += table[sizes.item_starts + CUBE_POS + set].extract(0usize);
+        end += table[sizes.item_starts + CUBE_POS + set + 1].extract(0usize);
     } else {
-        let held = bin_starts[set_starts + bin + 1] - starts;
+        let held = table[sizes.bin_starts + set_starts + bin + 1] - starts;
         let (count, parts) = (held.extract(0usize), held.extract(1usize));
         first += starts.extract(0usize) + boundary(part, parts, count);
         end += starts.extract(0usize) + boundary(part + 1, parts, count);
@@ -76,15 +84,15 @@ pub(super) fn deal_points(
         let tiles = sizes.tiles0 * sizes.tiles1 * sizes.tiles2;
         let (tile, chunks) = (bin % tiles, sizes.bins / tiles);
         let by_tile = set_starts + tile * chunks;
-        let first_place = tile_starts[by_tile].extract(1usize);
+        let first_place = table[by_tile].extract(1usize);
         items[at + item::START] = start as u32;
         items[at + item::LEN] = len as u32;
         items[at + item::TILE] = (tile / sizes.tiles2 / sizes.tiles1) as u32;
         items[at + item::TILE + 1] = (tile / sizes.tiles2 % sizes.tiles1) as u32;
         items[at + item::TILE + 2] = (tile % sizes.tiles2) as u32;
-        items[at + item::PLACE] = tile_starts[by_tile + bin / tiles].extract(1usize) + part;
+        items[at + item::PLACE] = table[by_tile + bin / tiles].extract(1usize) + part;
         items[at + item::FIRST_PLACE] = first_place;
-        items[at + item::IN_TILE] = tile_starts[by_tile + chunks].extract(1usize) - first_place;
+        items[at + item::IN_TILE] = table[by_tile + chunks].extract(1usize) - first_place;
         items[at + item::IN_SET] = in_set;
     }
 

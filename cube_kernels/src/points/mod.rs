@@ -25,6 +25,7 @@ use crate::launch::{UNITS, launch};
 use crate::{Launcher, Precision, Slab, Tiling};
 use bin::{Binned, Binning, place, rank};
 use deal::{Dealing, Dealt, deal_points};
+use scan::Section;
 use weights::{Weighed, Weighing, weigh};
 
 /// A point's first word is its index in the caller's order, and this bit if it is not finite.
@@ -110,8 +111,8 @@ pub struct SortedPoints<L: Launcher> {
     /// Word planes: `[words, sets, count]`.
     pub(crate) sorted: L::Buffer,
     pub(crate) items: L::Buffer,
-    /// The [`Starts`] of the bins when they are ordered by tile and then by chunk.
-    pub(crate) tile_starts: L::Buffer,
+    /// It begins with the [`Starts`] of the bins when they are ordered by tile and then by chunk.
+    pub(crate) table: L::Buffer,
     /// In the caller's order, each point's sorted place within its set, if the tiling gathers.
     pub(crate) places: Option<L::Buffer>,
     pub(crate) weights: Option<L::Buffer>,
@@ -140,6 +141,12 @@ impl<L: Launcher> SortedPoints<L> {
         let slots = tiling.slots(grid, count);
         let [cells0, cells1, cells2] = grid;
         let blocks = count.div_ceil(bin::BLOCK);
+        let by_item = tiling.deterministic;
+        let by_tile = Section { start: 0, sets, bins, slots };
+        let reorders = tiling.merges && chunks > 1;
+        let by_bin = if reorders { Section { start: by_tile.end(), ..by_tile } } else { by_tile };
+        let by_counter =
+            if by_item { Section { start: by_bin.end(), bins: slots, ..by_bin } } else { by_bin };
         let sizes = Binned {
             cubes: sets * blocks,
             count,
@@ -150,12 +157,14 @@ impl<L: Launcher> SortedPoints<L> {
             chunk_blocks: blocks.div_ceil(chunks),
             bins,
             slots,
+            bin_starts: by_bin.start,
+            counter_starts: by_counter.start,
             cells0,
             cells1,
             cells2,
         };
         let (frames, cubes) = (&frames.buffer, sizes.cubes);
-        let by_item = tiling.deterministic;
+        let table = launcher.allocate(8 * by_counter.end());
         let ranks = launcher.allocate(4 * total);
         let records = launcher.allocate(16 * packing.quads() * total);
         let sorted = launcher.allocate(4 * packing.words() * total);
@@ -164,50 +173,39 @@ impl<L: Launcher> SortedPoints<L> {
 
         // SAFETY: a folded coordinate is a cell of the grid whatever its bits, so every bin is
         // below `bins`. Ranks and starts come from the same counters, so they are a permutation,
-        // and `Tiling::slots` bounds the items. Without `by_item` no kernel reads the buffer that
-        // stands in for the bins' starts.
-        let tile_starts = unsafe {
-            let tally = |bin_starts: &L::Buffer, by_item, per_set| {
+        // and `Tiling::slots` bounds the items. The first tally does not read the table.
+        unsafe {
+            let tally = |by_item, per_set| {
                 let counts = counters(launcher, sets * per_set);
                 launch!(
                     launcher, rank::Rank[packing.precision], cubes: cubes, units: UNITS,
-                    reads: [coordinates, frames, bin_starts], writes: [&counts, &ranks],
+                    reads: [coordinates, frames, if by_item { &table } else { frames }], writes: [&counts, &ranks],
                     sizes, Binning { packing, by_item },
                 );
                 counts
             };
-            let counts = tally(frames, false, bins);
-            let by_bin = |rows| {
-                scan::starts(launcher, &counts, [sets, bins, rows], tiling.item_points, slots)
-            };
-            let (bin_starts, owners) = by_bin(1);
-            let tile_starts =
-                if tiling.merges && chunks > 1 { by_bin(chunks).0 } else { bin_starts.clone() };
-            let counter_starts = if by_item {
-                scan::starts(
-                    launcher,
-                    &tally(&bin_starts, true, slots),
-                    [sets, slots, 1],
-                    count,
-                    slots,
-                )
-                .0
-            } else {
-                bin_starts.clone()
-            };
+            let counts = tally(false, bins);
+            by_bin.scan(launcher, &counts, 1, tiling.item_points, &table);
+            if reorders {
+                by_tile.scan(launcher, &counts, chunks, tiling.item_points, &table);
+            }
+            if by_item {
+                by_counter.scan(launcher, &tally(true, slots), 1, count, &table);
+            }
             launch!(
                 launcher, place::Place[packing.precision], cubes: cubes, units: UNITS,
-                reads: [coordinates, frames, &bin_starts, &counter_starts], writes: [&ranks, &records],
+                reads: [coordinates, frames, &table], writes: [&ranks, &records],
                 sizes, Binning { packing, by_item },
             );
+            let (bin_starts, owners, item_starts) =
+                (by_bin.start, by_bin.owners(), by_counter.start);
             launch!(
                 launcher, deal_points::DealPoints, cubes: sets * slots, units: UNITS,
-                reads: [&records, &bin_starts, &tile_starts, &counter_starts, &owners], writes: [&items, &sorted, &dealt],
-                Dealt { sets, count, bins, slots, tiles0, tiles1, tiles2 },
+                reads: [&records, &table], writes: [&items, &sorted, &dealt],
+                Dealt { sets, count, bins, slots, tiles0, tiles1, tiles2, bin_starts, owners, item_starts },
                 Dealing { packing, capacity: tiling.item_points + deal::JITTER, by_item },
             );
-            tile_starts
-        };
+        }
         let places = tiling.gathers.then(|| {
             let (places, slab) =
                 (launcher.allocate(4 * total), Slab { first_set: 0, sets, stack: 1 });
@@ -226,7 +224,7 @@ impl<L: Launcher> SortedPoints<L> {
             slots,
             sorted,
             items,
-            tile_starts,
+            table,
             places,
             weights: None,
         }

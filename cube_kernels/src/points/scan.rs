@@ -12,35 +12,63 @@ const GROUP: usize = 16;
 /// Where a bin's points start, and where its work items do.
 pub(crate) type Starts = Vector<u32, Const<2>>;
 
-scalars!(Scanned { bins, rows, run, cubes_per_set, cubes, item_points, slots });
+scalars!(Scanned {
+    bins,
+    rows,
+    run,
+    cubes_per_set,
+    cubes,
+    item_points,
+    slots,
+    first_start,
+    first_owner
+});
 
-/// Returns the `bins + 1` [`Starts`] of each set, and the bin of each of its `slots` work items,
-/// when a bin is split into items of at most `item_points`. A set's counters are read as a matrix
-/// of `rows`, column by column.
-///
-/// # Safety
-/// `counts` must hold `sets * bins` counters, and no set may need more than `slots` items.
-pub(super) unsafe fn starts<L: Launcher>(
-    launcher: &L,
-    counts: &L::Buffer,
-    [sets, bins, rows]: [usize; 3],
-    item_points: usize,
-    slots: usize,
-) -> (L::Buffer, L::Buffer) {
-    let starts = launcher.allocate(8 * sets * (bins + 1));
-    let owners = launcher.allocate(4 * sets * slots);
-    let run = (bins + 1).div_ceil(UNITS * MOST_CUBES);
-    let cubes_per_set = (bins + 1).div_ceil(UNITS * run);
-    let cubes = sets * cubes_per_set;
-    // SAFETY: both outputs were just sized for what the caller vouches for.
-    unsafe {
-        launch!(
-            launcher, scan::Scan, cubes: cubes, units: UNITS,
-            reads: [counts], writes: [&starts, &owners],
-            Scanned { bins, rows, run, cubes_per_set, cubes, item_points, slots }, GROUP,
-        );
+/// One scan's share of a table: the `bins + 1` [`Starts`] of each set, and then for each of its
+/// `slots` work items the bin that owns it. Scans share a buffer, as WebGPU lets a kernel bind few.
+#[derive(Clone, Copy)]
+pub(super) struct Section {
+    pub start: usize,
+    pub sets: usize,
+    pub bins: usize,
+    pub slots: usize,
+}
+
+impl Section {
+    pub fn owners(&self) -> usize {
+        self.start + self.sets * (self.bins + 1)
     }
-    (starts, owners)
+
+    pub fn end(&self) -> usize {
+        self.owners() + self.sets * self.slots
+    }
+
+    /// Fills it in, when a bin is split into items of at most `item_points`. A set's counters are read
+    /// as a matrix of `rows`, column by column.
+    ///
+    /// # Safety
+    /// `counts` must hold `sets * bins` counters and `table` this section, and no set may need more
+    /// than `slots` items.
+    pub unsafe fn scan<L: Launcher>(
+        &self,
+        launcher: &L,
+        counts: &L::Buffer,
+        rows: usize,
+        item_points: usize,
+        table: &L::Buffer,
+    ) {
+        let Self { start: first_start, sets, bins, slots } = *self;
+        let run = (bins + 1).div_ceil(UNITS * MOST_CUBES);
+        let cubes_per_set = (bins + 1).div_ceil(UNITS * run);
+        let (cubes, first_owner) = (sets * cubes_per_set, self.owners());
+        // SAFETY: the caller vouches for both buffers.
+        unsafe {
+            launch!(
+                launcher, scan::Scan, cubes: cubes, units: UNITS, reads: [counts], writes: [table],
+                Scanned { bins, rows, run, cubes_per_set, cubes, item_points, slots, first_start, first_owner }, GROUP,
+            );
+        }
+    }
 }
 
 #[cube]
@@ -56,13 +84,7 @@ fn needs(counts: &[u32], set: usize, bin: usize, sizes: Scanned) -> Starts {
 }
 
 #[cube(launch_unchecked)]
-fn scan(
-    counts: &[u32],
-    starts: &mut [Starts],
-    owners: &mut [u32],
-    sizes: Scanned,
-    #[comptime] group: usize,
-) {
+fn scan(counts: &[u32], table: &mut [Starts], sizes: Scanned, #[comptime] group: usize) {
     if CUBE_POS >= sizes.cubes {
         terminate!();
     }
@@ -104,12 +126,12 @@ fn scan(
     }
 
     for bin in first..min(first + sizes.run, sizes.bins + 1) {
-        starts[set * (sizes.bins + 1) + bin] = start;
+        table[sizes.first_start + set * (sizes.bins + 1) + bin] = start;
         if bin < sizes.bins {
             let first_item = start.extract(1usize) as usize;
             start += needs(counts, set, bin, sizes);
             for item in first_item..start.extract(1usize) as usize {
-                owners[set * sizes.slots + item] = bin as u32;
+                table[sizes.first_owner + set * sizes.slots + item] = Starts::new(bin as u32);
             }
         }
     }

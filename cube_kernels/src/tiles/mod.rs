@@ -95,7 +95,7 @@ impl<L: Launcher> SortedPoints<L> {
             let cubes = vectors * tiles0 * tiles1 * tiles2;
             launch!(
                 launcher, merge_tiles::MergeTiles[precision], cubes: cubes, units: UNITS,
-                reads: [&self.tile_starts, &tiles], writes: [&target],
+                reads: [&self.table, &tiles], writes: [&target],
                 Merged { cubes, tiles0, tiles1, tiles2, stack, first_set, slots, chunks, grid_start, cells0, cells1, cells2 },
                 tiling.packing(),
             );

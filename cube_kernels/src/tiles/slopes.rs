@@ -9,7 +9,7 @@ use cubecl::prelude::*;
 use super::work::{Batch, Job, Share, Work, small, taps, weighted};
 use super::{Slab, Tiling};
 use crate::complex::{Cx, Pair};
-use crate::launch::{UNITS, launch, scalars};
+use crate::launch::{UNITS, launch, most_units, scalars};
 use crate::points::{CLASSES, INDEX_MASK};
 use crate::real::{Real, constant};
 use crate::{Constants, Launcher, SortedPoints, Span};
@@ -85,7 +85,7 @@ impl<L: Launcher> SortedPoints<L> {
         let Tiling { precision, dims, .. } = job.tiling;
         let hardware = &launcher.properties().hardware;
         if 4 * tile_len(&job.tiling) * precision.complex_bytes() > hardware.max_shared_memory_size {
-            job.tiling.units = (hardware.max_units_per_cube as usize).min(512);
+            job.tiling.units = most_units(&launcher.properties());
         }
         let (groups, total) = (batch.groups, slab.sets * count);
         let partial = launcher.allocate(total * groups * dims * precision.complex_bytes() / 2);

@@ -101,8 +101,7 @@ impl Tiling {
     /// The bytes of the largest buffer that sorting `sets` sets, or spreading a vector, allocates.
     pub fn largest_buffer(&self, grid: [usize; 3], sets: usize, count: usize) -> usize {
         let records = 4 * self.packing().words().next_multiple_of(4) * count;
-        let tables =
-            (8 * self.bins(grid, count) + 8).max(4 * item::WORDS * self.slots(grid, count));
+        let tables = 16 * (self.bins(grid, count) + 2) + 4 * item::WORDS * self.slots(grid, count);
         let scratch = self.scratch(grid, count) * self.precision.complex_bytes();
         records.max(tables).saturating_mul(sets).max(scratch)
     }

@@ -48,7 +48,14 @@ impl Launcher for Offline {
         buffer - bytes
     }
 
-    unsafe fn launch(&self, kernel: Box<dyn CubeKernel>, _: [u32; 3], _: Arguments<'_, usize>) {
+    unsafe fn launch(
+        &self,
+        kernel: Box<dyn CubeKernel>,
+        _: [u32; 3],
+        arguments: Arguments<'_, usize>,
+    ) {
+        // WebGPU promises eight bindings, of which wgpu and the scalars take one each.
+        assert!(arguments.reads.len() + arguments.writes.len() <= 6, "{}", kernel.name());
         self.launched.lock().unwrap().insert(kernel.id(), kernel);
     }
 }

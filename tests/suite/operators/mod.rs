@@ -6,3 +6,4 @@ pub mod matrices;
 mod refusals;
 pub mod scene;
 mod solver;
+mod split;
