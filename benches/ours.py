@@ -15,6 +15,7 @@ from cases import Case
 class Result:
     output: np.ndarray
     times: dict[str, float]
+    gradient: np.ndarray | None  # by the values, given a cotangent
 
 
 def flags(case: Case, kind: int) -> list[str]:
@@ -23,12 +24,14 @@ def flags(case: Case, kind: int) -> list[str]:
 
 
 def run(command: list[str], inputs: dict[str, np.ndarray], options: list[str]) -> Result:
-    """Complex inputs become pairs of reals, and the output is complex again."""
+    """Complex inputs become pairs of reals, and results have the dtype of `values`."""
     pairs = {name: array[..., None].view(array.real.dtype) if np.iscomplexobj(array) else array
              for name, array in inputs.items()}
     with tempfile.TemporaryDirectory() as folder:
         source, result = Path(folder, "in.safetensors"), Path(folder, "out.safetensors")
         save_file(pairs, source)
         printed = subprocess.check_output([*command, str(source), str(result), *options, "--time"])
-        output = load_file(result)["output"].view(inputs["values"].dtype)[..., 0]
-    return Result(output, json.loads(printed.splitlines()[-1]))
+        saved = load_file(result)
+    if np.iscomplexobj(inputs["values"]):
+        saved = {name: saved[name].view(inputs["values"].dtype)[..., 0] for name in {"output", "grad_values"} & set(saved)}
+    return Result(saved["output"], json.loads(printed.splitlines()[-1]), saved.get("grad_values"))

@@ -15,6 +15,7 @@
 //! - The `candle` module has them on candle tensors, on the CPU and CUDA.
 //! - [`slice`](mod@slice) has them on slices of [`Complex`], on the CPU and with no framework.
 //! - [`direct`] has the exact sums.
+//! - `tomography` has parallel-beam and SPECT projectors.
 //! - `operators` and `solve` have SENSE and its relatives, and conjugate gradients, for
 //!   reconstruction. [`trajectory`] has points to go with them, and `io` has file formats.
 //!

@@ -1,7 +1,12 @@
 //! The examples, run as a user would. A plain `cargo test` builds them first.
 
+#[cfg(feature = "candle")]
+#[path = "examples/candle.rs"]
+mod candle;
 #[path = "examples/physics.rs"]
 mod physics;
+#[path = "examples/tomography.rs"]
+mod tomography;
 
 use std::collections::HashMap;
 use std::f64::consts::TAU;

@@ -1,4 +1,5 @@
 //! What the examples that run gradient descent share: argument checks, progress and the step size.
+#![allow(dead_code, reason = "each example uses a part")]
 
 use anyhow::Result;
 use clap::builder::RangedU64ValueParser;

@@ -1,11 +1,15 @@
-//! What the reconstruction examples share: their device, and their pictures and metrics.
+//! What the Burn examples share: their device, and their output as tensors.
+#![allow(dead_code, reason = "each example uses a part")]
 
 mod device;
+pub mod output;
 
 use std::path::PathBuf;
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 use burn::tensor::{Device, Tensor, TensorData};
+
+pub use output::report;
 
 /// The arguments of every example.
 #[derive(clap::Args)]
@@ -21,27 +25,18 @@ pub struct Common {
 impl Common {
     /// Creates the output folder, and says which device will be used.
     pub fn start(&self) -> Result<(Device, String)> {
-        std::fs::create_dir_all(&self.out)
-            .with_context(|| format!("creating {}", self.out.display()))?;
         let (device, name) = match self.device {
             Some(backend) => (backend.device()?, format!("{backend:?}").to_lowercase()),
             None => real_gpu().unwrap_or_else(|| (Device::flex(), "cpu".into())),
         };
-        println!("device: {name}");
+        output::start(&self.out, &name)?;
         Ok((device, name))
     }
 
     /// Saves `[height, width]` as grey levels from 0 to `white`.
     pub fn save_picture(&self, name: &str, picture: Tensor<2>, white: f32) -> Result<()> {
-        let [height, width] = picture.dims();
-        let grey = picture
-            .try_into_data()?
-            .iter::<f32>()
-            .map(|value| (255.0 * value / white).round() as u8)
-            .collect::<Vec<_>>();
-        let path = self.out.join(name);
-        image::save_buffer(&path, &grey, width as u32, height as u32, image::ColorType::L8)
-            .with_context(|| format!("writing {}", path.display()))
+        let (width, values) = (picture.dims()[1], Vec::from_iter(picture.try_into_data()?.iter()));
+        output::save_picture(&self.out.join(name), &values, width, white)
     }
 
     pub fn save_arrays<const N: usize>(
@@ -55,12 +50,7 @@ impl Common {
     }
 
     pub fn save_metrics(&self, metrics: &serde_json::Value) -> Result<()> {
-        cube_nufft::io::write_whole(
-            self.out.join("metrics.json"),
-            format!("{metrics:#}\n").as_bytes(),
-        )?;
-        println!("{metrics:#}\nsaved in {}", self.out.display());
-        Ok(())
+        output::save_metrics(&self.out, metrics)
     }
 }
 
@@ -72,10 +62,4 @@ fn real_gpu() -> Option<(Device, String)> {
         return Some((device.clone(), format!("{} ({device:?})", gpu.name)));
     }
     None
-}
-
-/// Prints an error with its causes, and with no backtrace.
-pub fn report(error: anyhow::Error) -> std::process::ExitCode {
-    eprintln!("error: {error:#}");
-    std::process::ExitCode::FAILURE
 }

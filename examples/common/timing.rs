@@ -3,20 +3,22 @@
 use std::time::Instant;
 
 use anyhow::Result;
-use burn::tensor::Device;
 
 const BURST_MILLISECONDS: f64 = 10.0;
 
 /// Milliseconds a call: the median over five bursts of back-to-back calls, each ended by a sync.
-pub fn median_ms<T>(device: &Device, mut work: impl FnMut() -> Result<T>) -> Result<f64> {
+pub fn median_ms<T>(
+    sync: impl Fn() -> Result<()>,
+    mut work: impl FnMut() -> Result<T>,
+) -> Result<f64> {
     let mut burst = |calls: usize| -> Result<f64> {
-        device.sync()?;
+        sync()?;
         let start = Instant::now();
         // Burn runs a custom op whether or not its result is used.
         for _ in 0..calls {
             std::hint::black_box(work()?);
         }
-        device.sync()?;
+        sync()?;
         Ok(start.elapsed().as_secs_f64() * 1e3 / calls as f64)
     };
     burst(2)?;

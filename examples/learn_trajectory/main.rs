@@ -22,9 +22,10 @@ use cube_nufft::burn::{Gridder, LeastSquares, Operator};
 use cube_nufft::solve::Cg;
 use cube_nufft::{Options, trajectory};
 
+use common::output;
 use fitting::{not_negative, progress_bar, schedule, within};
 use limits::{Hardware, Limits};
-use simulation::{Simulation, psnr};
+use simulation::Simulation;
 
 const REGULARISERS: [f64; 5] = [1e-3, 3e-3, 1e-2, 3e-2, 1e-1];
 /// Of the projection after each step. What they leave over the limits is removed at the end.
@@ -72,7 +73,7 @@ fn run(arguments: &Arguments) -> Result<()> {
     limits.check(&spokes)?;
     let (device, device_name) = common.start()?;
     let simulation = Simulation::new(&arguments.scan, &device)?;
-    let truth = simulation.held_out();
+    let (held_out, truth) = (simulation.held_out(), simulation.scans.held_out());
     let points = simulation::points(&spokes, &device).autodiff();
     let initial = Nufft::learnable(points, &[size, size], simulation::OPTIONS)?;
 
@@ -81,31 +82,35 @@ fn run(arguments: &Arguments) -> Result<()> {
     let mut tried = Vec::new();
     for regulariser in REGULARISERS {
         experiment.regulariser = regulariser;
-        let images = experiment.scan_and_reconstruct(&initial.valid(), &truth)?;
-        tried.push((psnr(&images, &truth), regulariser, images));
+        let images =
+            simulation::on_host(&experiment.scan_and_reconstruct(&initial.valid(), &held_out)?)?;
+        tried.push((experiment.simulation.scans.psnr(&images, &truth), regulariser, images));
     }
     let best = tried.into_iter().max_by(|a, b| a.0.total_cmp(&b.0));
     let (psnr_initial, regulariser, before) = best.expect("there are regularisers");
     experiment.regulariser = regulariser;
 
     let learned = experiment.train(initial)?.valid();
-    let after = experiment.scan_and_reconstruct(&learned, &truth)?;
+    let after = simulation::on_host(&experiment.scan_and_reconstruct(&learned, &held_out)?)?;
     let points = on_host(learned.points.val())?;
     let [peak_gradient, peak_slew] = experiment.limits.peaks(&points);
 
-    let (picture, white) = simulation::side_by_side(&[&truth, &before, &after]);
-    common.save_picture("truth_initial_learned.png", picture, white)?;
+    let scans = &experiment.simulation.scans;
+    scans.save_side_by_side(
+        &common.out.join("truth_initial_learned.png"),
+        &[&truth, &before, &after],
+    )?;
     let plots = Tensor::cat(vec![plot(&spokes)?, plot(&points)?], 1);
     common.save_picture("trajectories.png", plots, 1.0)?;
     let by_shot = learned.points.val().reshape([shots, 2 * size, 2]);
     common.save_arrays("trajectory.safetensors", [("points", by_shot.into_data())])?;
     common.save_metrics(&serde_json::json!({
         "psnr_initial": psnr_initial,
-        "psnr_learned": psnr(&after, &truth),
+        "psnr_learned": scans.psnr(&after, &truth),
         "peak_gradient": peak_gradient,
         "peak_slew": peak_slew,
         "regulariser": regulariser,
-        "images": experiment.simulation.description(),
+        "images": scans.description(),
         "device": device_name,
         "size": size,
         "coils": arguments.scan.coils,

@@ -1,11 +1,11 @@
-//! The classical reconstructions that the network is compared with.
+//! The classical reconstruction that the network is compared with.
 
 use anyhow::Result;
 use burn::tensor::{Tensor, s};
 use cube_nufft::burn::{LeastSquares, Operator};
 use cube_nufft::solve::Cg;
 
-use crate::simulation::{magnitude, psnr};
+use crate::simulation::{Scans, on_host};
 
 /// Regularisers, each with enough iterations, and then early stopping in place of one.
 const CANDIDATES: [(f64, usize); 10] = [
@@ -21,17 +21,9 @@ const CANDIDATES: [(f64, usize); 10] = [
     (0.0, 160),
 ];
 
-/// The density-weighted adjoint, each image at the scale that fits its truth best.
-pub fn adjoint(problem: &LeastSquares, truth: &Tensor<4>) -> Result<Tensor<4>> {
-    let images: Tensor<4> = problem.back_projection()?;
-    let dot = |other: &Tensor<4>| {
-        (magnitude(images.clone()) * magnitude(other.clone())).sum_dim(2).sum_dim(1)
-    };
-    Ok(images.clone() * (dot(truth) / dot(&images)).unsqueeze_dim(3))
-}
-
 /// CG-SENSE with the settings that do best on a quarter of these very images, and those settings.
 pub fn tuned_cg_sense(
+    scans: &Scans<'_>,
     sense: &Operator,
     weights: &Tensor<1>,
     kspace: &Tensor<4>,
@@ -47,7 +39,8 @@ pub fn tuned_cg_sense(
     let quarter = |batch: &Tensor<4>| batch.clone().slice(s![..;4]);
     let mut best = (f64::NEG_INFINITY, (false, CANDIDATES[0]));
     for settings in CANDIDATES.into_iter().flat_map(|it| [(false, it), (true, it)]) {
-        let score = psnr(&solve(quarter(kspace), settings)?, &quarter(truth));
+        let score =
+            scans.psnr(&on_host(&solve(quarter(kspace), settings)?)?, &on_host(&quarter(truth))?);
         if score > best.0 {
             best = (score, settings);
         }

@@ -1,6 +1,8 @@
 //! Trains an unrolled network to reconstruct undersampled multi-coil radial MRI, with SENSE in its
 //! data-consistency layers.
 
+#[path = "../common/architecture.rs"]
+mod architecture;
 mod baselines;
 #[path = "../common/mod.rs"]
 mod common;
@@ -12,11 +14,10 @@ mod simulation;
 #[path = "../common/timing.rs"]
 mod timing;
 
-use std::path::PathBuf;
 use std::process::ExitCode;
 use std::time::Instant;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result};
 use burn::module::Module;
 use burn::optim::{AdamConfig, GradientsParams};
 use burn::tensor::{Distribution, Tensor};
@@ -25,30 +26,22 @@ use cube_nufft::burn::{LeastSquares, Operator, Plan};
 use cube_nufft::operators::density_weights;
 use cube_nufft::trajectory;
 
-use fitting::{not_negative, progress_bar, schedule, within};
-use network::{Architecture, Network};
-use simulation::{Simulation, psnr};
+use architecture::Training;
+use common::output;
+use fitting::{progress_bar, schedule};
+use network::Network;
+use simulation::{Simulation, on_host};
 
 /// Trains an unrolled MRI network, and compares it with the density-weighted adjoint and CG-SENSE.
 #[derive(Parser)]
 struct Arguments {
     #[command(flatten)]
     scan: simulation::Settings,
-    /// By default a quarter of the size, about six times too few.
-    #[arg(long, value_parser = within(1, 4096))]
-    spokes: Option<usize>,
-    /// Saved weights to start from. With `--steps 0` they are only evaluated.
-    #[arg(long, conflicts_with_all = ["cascades", "layers", "channels", "cg_iterations"])]
-    weights: Option<PathBuf>,
-    #[arg(long, default_value_t = 300)]
-    steps: usize,
-    #[arg(long, default_value_t = 3e-3, value_parser = not_negative)]
-    learning_rate: f64,
+    #[command(flatten)]
+    training: Training,
     /// Times a training step on one batch, and saves that batch, instead of training.
     #[arg(long, conflicts_with = "steps")]
     time: bool,
-    #[command(flatten)]
-    architecture: Architecture,
     #[command(flatten)]
     common: common::Common,
 }
@@ -82,20 +75,20 @@ fn run(arguments: &Arguments) -> Result<()> {
     let (common, size) = (&arguments.common, arguments.scan.size);
     let (device, device_name) = common.start()?;
     let mut simulation = Simulation::new(&arguments.scan, &device)?;
-    let spokes = arguments.spokes.unwrap_or(size / 4);
+    let spokes = arguments.training.spokes(size);
     let points = simulation::points(&trajectory::golden_angle(spokes, 2 * size)?, &device);
     let plan = Plan::new(points.clone(), &[size, size], simulation::OPTIONS)?;
     let sense = Operator::sense(&plan, simulation.maps.clone())?;
     let scanner = Scanner { points, sense, density: density_weights(&plan, 20)? };
     let truth = simulation.held_out();
-    let kspace = simulation.measure(&scanner.sense, truth.clone())?;
+    let kspace = simulation.measure_held_out(&scanner.sense)?;
 
     let training = device.clone().autodiff();
-    let network = match &arguments.weights {
+    let network = match &arguments.training.weights {
         Some(path) => {
             Network::load(path, &training).with_context(|| format!("reading {}", path.display()))?
         }
-        None => Network::new(arguments.architecture, scanner.step_size(size)?, &training)?,
+        None => Network::new(arguments.training.architecture, scanner.step_size(size)?, &training)?,
     };
     if arguments.time {
         return time_step(arguments, network, &scanner, &mut simulation);
@@ -109,22 +102,26 @@ fn run(arguments: &Arguments) -> Result<()> {
     // What is judged is what was saved.
     let problem = scanner.problem(&kspace)?;
     let reconstructed = Network::load(&weights, &device)?.forward(&problem)?;
-    let adjoint = baselines::adjoint(&problem, &truth)?;
+    let scans = &simulation.scans;
     let (cg_sense, cg_settings) =
-        baselines::tuned_cg_sense(&scanner.sense, &scanner.density, &kspace, &truth)?;
-    let (picture, white) = simulation::side_by_side(&[&truth, &adjoint, &cg_sense, &reconstructed]);
-    common.save_picture("truth_adjoint_cg_network.png", picture, white)?;
+        baselines::tuned_cg_sense(scans, &scanner.sense, &scanner.density, &kspace, &truth)?;
+    common.save_arrays("reconstruction.safetensors", [("images", reconstructed.to_data())])?;
+    let (truth, cg_sense, reconstructed) =
+        (on_host(&truth)?, on_host(&cg_sense)?, on_host(&reconstructed)?);
+    let adjoint = scans.best_scaled(&on_host(&problem.back_projection()?)?, &truth);
+    let picture = common.out.join("truth_adjoint_cg_network.png");
+    scans.save_side_by_side(&picture, &[&truth, &adjoint, &cg_sense, &reconstructed])?;
     common.save_metrics(&serde_json::json!({
-        "psnr_adjoint": psnr(&adjoint, &truth),
-        "psnr_cg_sense": psnr(&cg_sense, &truth),
-        "psnr_network": psnr(&reconstructed, &truth),
+        "psnr_adjoint": scans.psnr(&adjoint, &truth),
+        "psnr_cg_sense": scans.psnr(&cg_sense, &truth),
+        "psnr_network": scans.psnr(&reconstructed, &truth),
         "cg_sense": cg_settings,
-        "images": simulation.description(),
+        "images": scans.description(),
         "device": device_name,
         "size": size,
         "coils": arguments.scan.coils,
         "spokes": spokes,
-        "steps": arguments.steps,
+        "steps": arguments.training.steps,
         "training_seconds": training_seconds,
     }))
 }
@@ -146,20 +143,15 @@ fn train(
     scanner: &Scanner,
     simulation: &mut Simulation,
 ) -> Result<Network> {
-    let (steps, mut descend) = (arguments.steps, descent());
+    let (steps, mut descend) = (arguments.training.steps, descent());
     let progress = progress_bar(steps)?;
     for step in 1..=steps {
         let truth = simulation.draw();
         let kspace = simulation.measure(&scanner.sense, truth.clone())?;
         let output = network.forward(&scanner.problem(&kspace)?)?;
-        let rate = arguments.learning_rate * schedule(step, steps);
+        let rate = arguments.training.learning_rate * schedule(step, steps);
         let loss = descend(&mut network, output, truth, rate);
-        progress.inc(1);
-        if step.is_multiple_of(steps.div_ceil(10)) || step == steps {
-            let loss = loss.into_scalar::<f32>();
-            ensure!(loss < 10.0, "training diverged by step {step}; lower --learning-rate");
-            progress.suspend(|| println!("step {step}/{steps}: mean absolute error {loss:.5}"));
-        }
+        arguments.training.watch(step, &progress, || Ok(loss.into_scalar()))?;
     }
     progress.finish_and_clear();
     Ok(network)
@@ -177,11 +169,14 @@ fn time_step(
     let kspace = simulation.measure(&scanner.sense, truth.clone())?;
     let time = |mut network: Network, forward: &dyn Fn(&Network) -> Result<Tensor<4>>| {
         let mut descend = descent();
-        let milliseconds = timing::median_ms(&truth.device(), || {
-            let output = forward(&network)?;
-            let rate = arguments.learning_rate * schedule(1, 1);
-            Ok(descend(&mut network, output, truth.clone(), rate))
-        });
+        let milliseconds = timing::median_ms(
+            || Ok(truth.device().sync()?),
+            || {
+                let output = forward(&network)?;
+                let rate = arguments.training.learning_rate * schedule(1, 1);
+                Ok(descend(&mut network, output, truth.clone(), rate))
+            },
+        );
         milliseconds.map(|milliseconds| (milliseconds, network))
     };
     let (step_ms, network) = time(network, &|it| it.forward(&scanner.problem(&kspace)?))?;

@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Result, ensure};
 use burn::module::{Initializer, Module};
 use burn::nn::PaddingConfig2d;
 use burn::nn::conv::{Conv2d, Conv2dConfig};
@@ -12,30 +12,8 @@ use burn::tensor::{Device, Tensor};
 use cube_nufft::burn::LeastSquares;
 use cube_nufft::burn::nn::{CgStep, GradientStep};
 use cube_nufft::solve::Cg;
-use safetensors::SafeTensors;
 
-use crate::fitting::within;
-
-const FIRST_REGULARISER: f64 = 0.05;
-/// The key under which a file's metadata has the one setting that its tensors do not show.
-const CG_ITERATIONS: &str = "cg_iterations";
-
-/// The size of a network.
-#[derive(clap::Args, Clone, Copy)]
-pub struct Architecture {
-    /// Pairs of a data-consistency layer and a convolutional network.
-    #[arg(long, default_value_t = 5, value_parser = within(1, 64))]
-    cascades: usize,
-    /// Convolutions in each cascade.
-    #[arg(long, default_value_t = 3, value_parser = within(2, 32))]
-    layers: usize,
-    /// Channels between convolutions.
-    #[arg(long, default_value_t = 16, value_parser = within(1, 512))]
-    channels: usize,
-    /// Conjugate-gradient iterations in each cascade, as in MoDL. With 0 it takes one gradient step.
-    #[arg(long, default_value_t = 0, value_parser = within(0, 1000))]
-    cg_iterations: usize,
-}
+use crate::architecture::{Architecture, CG_ITERATIONS, FIRST_REGULARISER};
 
 /// It has one of the two data-consistency layers.
 #[derive(Module, Debug)]
@@ -46,13 +24,11 @@ struct Cascade {
 }
 
 impl Cascade {
-    fn denoised(&self, image: Tensor<4>) -> Tensor<4> {
+    fn denoised(&self, image: Tensor<4>, scale: f64) -> Tensor<4> {
         let mut features = self.convolutions[0].forward(image.clone().permute([0, 3, 1, 2]));
         for convolution in &self.convolutions[1..] {
             features = convolution.forward(relu(features));
         }
-        // Wider layers add up more terms, so without this one learning rate would not suit them all.
-        let scale = 4.0 / self.convolutions[0].weight.dims()[0] as f32;
         image + features.permute([0, 2, 3, 1]) * scale
     }
 }
@@ -60,19 +36,17 @@ impl Cascade {
 #[derive(Module, Debug)]
 pub struct Network {
     cascades: Vec<Cascade>,
-    cg_iterations: usize,
+    #[module(skip)]
+    architecture: Architecture,
 }
 
 impl Network {
     /// Gradient steps start at `step_size`.
     pub fn new(architecture: Architecture, step_size: f64, device: &Device) -> Result<Self> {
-        let Architecture { cascades, layers, channels, cg_iterations } = architecture;
+        let Architecture { cascades, layers, cg_iterations, .. } = architecture;
         let convolution = |layer: usize| {
             let last = layer + 1 == layers;
-            let config = Conv2dConfig::new(
-                [if layer == 0 { 2 } else { channels }, if last { 2 } else { channels }],
-                [3, 3],
-            );
+            let config = Conv2dConfig::new(architecture.widths(layer), [3, 3]);
             // Untrained, the network only fits the data.
             let initializer = if last { Initializer::Zeros } else { config.initializer.clone() };
             config.with_padding(PaddingConfig2d::Same).with_initializer(initializer).init(device)
@@ -87,7 +61,7 @@ impl Network {
                 convolutions: (0..layers).map(convolution).collect(),
             })
         };
-        Ok(Self { cascades: (0..cascades).map(cascade).collect::<Result<_>>()?, cg_iterations })
+        Ok(Self { cascades: (0..cascades).map(cascade).collect::<Result<_>>()?, architecture })
     }
 
     /// Complex images, `[batch, size, size, 2]`.
@@ -100,41 +74,31 @@ impl Network {
             if let Some(cg) = &cascade.cg {
                 image = cg.forward(problem, image)?;
             }
-            image = cascade.denoised(image);
+            image = cascade.denoised(image, self.architecture.residual_scale());
         }
         Ok(image)
     }
 
     /// The network without its data-consistency layers.
     pub fn convolutions_alone(&self, image: Tensor<4>) -> Tensor<4> {
-        self.cascades.iter().fold(image, |image, cascade| cascade.denoised(image))
+        self.cascades.iter().fold(image, |image, cascade| {
+            cascade.denoised(image, self.architecture.residual_scale())
+        })
     }
 
     pub fn save(&self, path: &Path) -> Result<()> {
         let mut store = SafetensorsStore::from_bytes(None)
-            .metadata(CG_ITERATIONS, self.cg_iterations.to_string());
+            .metadata(CG_ITERATIONS, self.architecture.cg_iterations.to_string());
         self.save_into(&mut store)?;
         Ok(cube_nufft::io::write_whole(path, &store.get_bytes()?)?)
     }
 
     /// The architecture is that of the file.
     pub fn load(path: &Path, device: &Device) -> Result<Self> {
-        const EXPECTED: &str = "expected weights that this example saved";
         let bytes = std::fs::read(path)?;
-        let (_, file) = SafeTensors::read_metadata(&bytes)?;
-        let bias = |cascade: usize, layer: usize| {
-            file.info(&format!("cascades.{cascade}.convolutions.{layer}.bias"))
-        };
-        let iterations = file.metadata().as_ref().and_then(|metadata| metadata.get(CG_ITERATIONS));
-        let architecture = Architecture {
-            cascades: (0..).take_while(|&cascade| bias(cascade, 0).is_some()).count(),
-            layers: (0..).take_while(|&layer| bias(0, layer).is_some()).count(),
-            channels: bias(0, 0).context(EXPECTED)?.shape.iter().product(),
-            cg_iterations: iterations.and_then(|text| text.parse().ok()).context(EXPECTED)?,
-        };
-        let mut network = Self::new(architecture, 1.0, device)?;
+        let mut network = Self::new(Architecture::of_weights(&bytes)?, 1.0, device)?;
         let unused = network.load_from(&mut SafetensorsStore::from_bytes(Some(bytes)))?.unused;
-        ensure!(unused.is_empty(), "{EXPECTED}, got also {unused:?}");
+        ensure!(unused.is_empty(), "expected weights that this example saved, got also {unused:?}");
         Ok(network)
     }
 }

@@ -1,5 +1,7 @@
 //! Burn's tensors as those that plans, operators and solvers are written over.
 
+use std::f64::consts::{FRAC_PI_2, TAU};
+
 use burn::backend::DispatchAutodiffContext::Disabled;
 use burn::backend::ops::{FloatTensorOps, IntTensorOps};
 use burn::backend::{Dispatch, DispatchDevice, DispatchTensor, TensorMetadata};
@@ -46,6 +48,23 @@ impl AnyTensor {
 
     fn is_empty(&self) -> bool {
         self.0.shape().contains(&0)
+    }
+
+    /// Shader compilers give garbage for the sine of an `f64`.
+    fn sine_by_series(self) -> Result<Self> {
+        let turns = Self(Dispatch::float_round(self.detached().unary(Unary::Times(1.0 / TAU))?.0));
+        let angle = self.sub(turns.unary(Unary::Times(TAU))?)?;
+        let square = angle.clone().mul(angle.clone())?;
+        let term = |rest: Self, power: i32| {
+            rest.mul(square.clone())?
+                .unary(Unary::Times(-1.0 / f64::from(power * (power + 1))))?
+                .unary(Unary::Plus(1.0))
+        };
+        (1..=14)
+            .rev()
+            .map(|half| 2 * half)
+            .try_fold(angle.full(&angle.shape(), 1.0)?, term)?
+            .mul(angle)
     }
 
     /// Zeros of `shape` that depend on `inputs`, with zero gradients. Burn's own kernels and backward
@@ -171,6 +190,10 @@ impl DynTensor for AnyTensor {
             Unary::Times(factor) => Self(Dispatch::float_mul_scalar(self.0, factor.into())),
             Unary::Abs => Self(Dispatch::float_abs(self.0)),
             Unary::Sqrt => Self(Dispatch::float_sqrt(self.0)),
+            Unary::Sin if self.is_double() && !self.is_on_cpu() => self.sine_by_series()?,
+            Unary::Cos if self.is_double() && !self.is_on_cpu() => {
+                self.unary(Unary::Plus(FRAC_PI_2))?.sine_by_series()?
+            }
             Unary::Sin => Self(Dispatch::float_sin(self.0)),
             Unary::Cos => Self(Dispatch::float_cos(self.0)),
         })

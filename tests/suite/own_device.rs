@@ -64,22 +64,26 @@ fn f64_is_an_error_and_f32_still_meets_2e_6_at_a_million_modes() {
     });
 }
 
-/// What every browser has: 16 KB of shared memory, 256 units, 8 storage buffers, and no extensions.
+/// What every browser has: 16 KB of shared memory, 256 units, and 8 storage buffers. Deterministic
+/// plans use the kernels of a device with no floating-point atomics.
 #[test]
 fn every_kernel_runs_within_the_minimum_limits_of_webgpu() {
     alone(|| {
-        let device = open(wgpu::Features::all(), Some(wgpu::Limits::defaults()));
+        let device = open(wgpu::Features::empty(), Some(wgpu::Limits::defaults()));
         for (shape, count) in [(&[5000][..], 300), (&[40, 33], 5000), (&[12, 9, 14], 300)] {
             for (kind, tolerance) in [(Kind::Type1, 1e-6), (Kind::Type2, 1e-3), (Kind::Type3, 1e-5)]
             {
                 let problem =
                     Problem::random(kind, DType::F32, shape, count).within(tolerance).batched(1, 2);
-                assert_within(
-                    &run_on(&device, &problem).unwrap(),
-                    &problem.exact(),
-                    tolerance,
-                    problem,
-                );
+                for deterministic in [false, true] {
+                    let problem = Problem { deterministic, ..problem.clone() };
+                    assert_within(
+                        &run_on(&device, &problem).unwrap(),
+                        &problem.exact(),
+                        tolerance,
+                        problem,
+                    );
+                }
             }
         }
         for tolerance in [1e-3, 1e-5] {
