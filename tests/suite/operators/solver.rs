@@ -1,6 +1,6 @@
 //! Conjugate gradients and power iteration.
 
-use burn::tensor::{GradientCheckpointingStrategy, Tensor};
+use burn::tensor::{DType, GradientCheckpointingStrategy, Tensor};
 use cube_nufft::burn::{LeastSquares, Operator};
 use cube_nufft::operators::Route;
 use cube_nufft::solve::Cg;
@@ -141,19 +141,28 @@ fn the_norm_is_the_largest_singular_value() {
 #[test]
 fn memory_grows_with_neither_iterations_nor_steps() {
     alone(|| {
-        let scene = Setup::new(&[6, 5]).scene();
-        let held = |iterations: usize| {
-            let tensors = scene.tensors(&[Image, Points, Maps]);
-            let result = minimise(&tensors, Route::Toeplitz, Cg::new(iterations));
+        let tensors = Setup::new(&[6, 5]).scene().tensors(&[Image, Maps]);
+        let plan = tensors.plan();
+        // The bytes in use between a solve on new points and its backward pass.
+        let held = |iterations: usize, count: usize| {
+            let points = tensor::<2>(&Random::new(1).angles(2 * count), &[count, 2], DType::F32);
+            let plan = plan.with_points(points.autodiff().require_grad()).unwrap();
+            let sense = Operator::sense(&plan, tensors.get::<5>(Maps)).unwrap();
+            let normal = sense.with_route(Route::Toeplitz).normal().unwrap();
+            let result = normal.solve(tensors.get::<4>(Image), 0.5, Cg::new(iterations)).unwrap();
             let held = bytes_in_use();
             drop(result.sum().backward());
             held
         };
-        // Fusion plans by the sequence of ops, so both lengths run before either is measured.
-        (0..20).for_each(|_| _ = (held(3), held(30)));
-        let (few, many) = (held(3), held(30));
-        (0..100).for_each(|_| _ = held(3));
-        for [host, device] in [many, held(3)] {
+        let train = |steps: usize| (0..steps).for_each(|step| _ = held(3, 8 + step % 7 * 8));
+        // Fusion plans by the sequence of ops, so everything runs once before it is measured.
+        train(7);
+        let measure = || [held(3, COUNT), held(3, COUNT), held(30, COUNT)];
+        measure();
+        let [_, few, many] = measure();
+        // A software GPU takes long over each step.
+        train(if on_cpu() { 1000 } else { 14 });
+        for [host, device] in [many, measure()[1]] {
             // One image an iteration would be 13 kB, and one plan a step far more.
             assert!(device <= few[1], "device bytes went from {} to {device}", few[1]);
             let slack = if on_cpu() { 4 << 10 } else { 1 << 20 };
