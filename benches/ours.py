@@ -29,7 +29,7 @@ def run(command: list[str], inputs: dict[str, np.ndarray], options: list[str]) -
              for name, array in inputs.items()}
     with tempfile.TemporaryDirectory() as folder:
         source, result = Path(folder, "in.safetensors"), Path(folder, "out.safetensors")
-        save_file(pairs, source)
+        save_file({name: np.ascontiguousarray(array) for name, array in pairs.items()}, source)
         printed = subprocess.check_output([*command, str(source), str(result), *options, "--time"])
         saved = load_file(result)
     if np.iscomplexobj(inputs["values"]):

@@ -3,6 +3,7 @@
 import argparse
 import functools
 import importlib
+import warnings
 from collections.abc import Callable
 
 import numpy as np
@@ -22,7 +23,7 @@ def blobs(shape: tuple[int, ...], seed: int) -> np.ndarray:
 
 def report(label: str, result: np.ndarray | None, theirs: np.ndarray, our_ms: float, their_ms: float) -> None:
     difference = np.linalg.norm(np.asarray(result) - theirs) / np.linalg.norm(theirs)
-    print(f"  {label:18} differs by {difference:.3%}; {our_ms:9.2f} ms against {their_ms:9.2f}: {their_ms / our_ms:.1f}x",
+    print(f"  {label:18} differs by {difference:.1e}; {our_ms:9.2f} ms against {their_ms:9.2f}: {their_ms / our_ms:.1f}x",
           flush=True)
 
 
@@ -37,7 +38,7 @@ def radon(run: Run, args: argparse.Namespace) -> None:
     report("projection", result.output, sinogram.T, result.times["execute_ms"], peers.median_ms(project, lambda: None))
 
     invert = functools.partial(transform.iradon, sinogram, degrees)
-    result = run({"values": sinogram.T.copy(), "angles": angles}, ["--type=fbp", f"--shape={size},{size}"])
+    result = run({"values": sinogram.T, "angles": angles}, ["--type=fbp", f"--shape={size},{size}"])
     seen = invert() != 0
     report("its inverse", result.output[seen], invert()[seen], result.times["execute_ms"], peers.median_ms(invert, lambda: None))
 
@@ -79,6 +80,7 @@ def main() -> None:
     parser.add_argument("--views", type=int, default=120, help="of SPECT")
     parser.add_argument("--only", nargs="+", choices=groups, default=list(groups))
     args = parser.parse_args()
+    warnings.simplefilter("ignore")
     for name in args.only:
         print(groups[name].__doc__)
         groups[name](functools.partial(ours.run, [args.ours, f"--device={args.device}"]), args)

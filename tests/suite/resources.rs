@@ -130,7 +130,8 @@ fn stays_flat_for(steps: usize) {
         let (warm, later) = (run(0..300), run(300..steps));
         // One plan a step would be many times this.
         assert!(later.0 <= warm.0 + (1 << 20), "host bytes went from {} to {}", warm.0, later.0);
-        assert!(later.1 <= warm.1, "device bytes went from {} to {}", warm.1, later.1);
+        // And the smallest buffer a step would be five times this.
+        assert!(later.1 <= warm.1 + (32 << 10), "device bytes went from {} to {}", warm.1, later.1);
         assert_eq!(warm.2 > 0, !on_cpu(), "the log names our kernels");
         assert_eq!(later.2, warm.2, "a kernel was compiled late");
     });

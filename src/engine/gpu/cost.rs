@@ -23,6 +23,8 @@ const GATHERED_WORDS: usize = 49;
 const BUSY_UNITS: f64 = 1024.0;
 /// Between grids that are this close, the one whose gradient by points takes a single FFT wins.
 pub(super) const UNFUSED_GRADIENT_PENALTY: f64 = 1.1;
+/// A tiling whose buffers the device may refuse is taken only if there is no other.
+const TOO_LARGE_PENALTY: f64 = 1e6;
 /// Vectors share a cube while its tiles stay within this.
 const SHARING_BYTES: usize = 48 << 10;
 
@@ -90,7 +92,10 @@ pub(super) fn tiling(
         if visit <= chunk * MISS_BYTES {
             tiling.chunk_points = chunk;
         }
-        let cost = tiling_cost(&tiling, grid, load.count, shared);
+        let fits = tiling.largest_buffer(grid, 1, load.count) as u64
+            <= launcher.properties().memory.max_page_size;
+        let cost = tiling_cost(&tiling, grid, load.count, shared)
+            * if fits { 1.0 } else { TOO_LARGE_PENALTY };
         if 2 * tiling.shared_bytes() <= shared.min(SHARING_BYTES) {
             tiling.vectors = 2;
         }

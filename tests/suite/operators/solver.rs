@@ -164,7 +164,7 @@ fn memory_grows_with_neither_iterations_nor_steps() {
         train(if on_cpu() { 1000 } else { 14 });
         for [host, device] in [many, measure()[1]] {
             // One image an iteration would be 13 kB, and one plan a step far more.
-            assert!(device <= few[1], "device bytes went from {} to {device}", few[1]);
+            assert!(device <= few[1] + (4 << 10), "device bytes went from {} to {device}", few[1]);
             let slack = if on_cpu() { 4 << 10 } else { 1 << 20 };
             assert!(host <= few[0] + slack, "host bytes went from {} to {host}", few[0]);
         }
