@@ -49,7 +49,7 @@ def spect(run: Run, args: argparse.Namespace) -> None:
     metadata, projectors, transforms = (importlib.import_module(f"pytomography.{part}.SPECT")
                                         for part in ("metadata", "projectors", "transforms"))
     gpu, shape, voxel, blur = args.device != "cpu", (args.size,) * 3, 40 / args.size, (0.02, 0.1)
-    tomography.device = "cuda" if gpu else "cpu"
+    vars(tomography)["device"] = "cuda" if gpu else "cpu"
     activity, attenuation = blobs(shape, 1), 0.15 * np.minimum(2 * blobs(shape, 2), 1)
     degrees = np.linspace(0, 360, args.views, endpoint=False)
     radii = np.round(25 + 4 * np.cos(2 * np.radians(degrees)), 1)

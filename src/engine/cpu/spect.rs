@@ -57,7 +57,7 @@ pub(crate) fn project<T: Real>(
 
 #[inline(always)]
 fn add<T: Real>(sums: &mut [T], weight: T, terms: &[T]) {
-    sums.iter_mut().zip(terms).for_each(|(sum, &term)| *sum = *sum + weight * term);
+    sums.iter_mut().zip(terms).for_each(|(sum, &term)| *sum += weight * term);
 }
 
 /// Adds `input` to `output`, blurred over neighbours that lie `stride` apart.
@@ -122,7 +122,7 @@ impl<T: Real> View<'_, T> {
         let half_step = Orbit::header(self.row)[2] * T::narrow(0.5);
         for ((value, path), &coefficient) in line.iter_mut().zip(path).zip(&*scratch) {
             let half = half_step * coefficient;
-            *value = *value * (-(*path + half)).exp();
+            *value *= (-(*path + half)).exp();
             *path = *path + half + half;
         }
     }
@@ -183,7 +183,7 @@ impl<T: Real> View<'_, T> {
                 line.iter_mut().zip(&mut plane[bin * slices..]).zip(terms)
             {
                 *slope = -half_step * (*behind + *behind + own);
-                *behind = *behind + own;
+                *behind += own;
             }
             corners.scatter(&line, volume);
         }
