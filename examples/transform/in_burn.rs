@@ -47,8 +47,8 @@ pub enum Planned {
     Gridder(Gridder, usize),
     Normal(Plan, Operator),
     Type3(Type3Plan),
-    Radon(Radon),
-    Spect(Spect),
+    Radon(Box<Radon>),
+    Spect(Box<Spect>),
 }
 
 fn flat(tensor: DispatchTensor) -> Tensor<1> {
@@ -153,17 +153,17 @@ impl Framework for Burn {
                 });
                 Planned::Gridder(gridder, grid.len())
             }
-            Kind::Spect => {
-                Planned::Spect(ranked!("attenuation", map = first, R in [4] => match previous {
+            Kind::Spect => Planned::Spect(Box::new(
+                ranked!("attenuation", map = first, R in [4] => match previous {
                     Some(Planned::Spect(spect)) => spect.with_attenuation(map)?,
                     _ => Spect::new(&arguments.camera(&job.arrays.numbers("angles")?, &job.arrays.numbers("radii")?)?, map)?,
-                }))
-            }
+                }),
+            )),
             Kind::Radon | Kind::Fbp => {
                 let (shape, detector) = arguments.detector(&job.axes)?;
-                Planned::Radon(
+                Planned::Radon(Box::new(
                     ranked!("angles", angles = first, R in [1, 2] => Radon::new(angles, shape, detector)?),
-                )
+                ))
             }
             Kind::Normal | Kind::Cg => {
                 let plan = modes(job, first, previous)?;

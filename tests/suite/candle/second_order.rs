@@ -65,7 +65,7 @@ fn of_every_type_by_values_points_and_targets() {
     });
 }
 
-fn twice(loss: &Tensor, input: &Tensor) -> Result<()> {
+pub fn twice(loss: &Tensor, input: &Tensor) -> Result<()> {
     let gradients = loss.backward().unwrap();
     Ok(gradients.get(input).unwrap().sum_all()?.backward().map(drop)?)
 }

@@ -4,7 +4,9 @@ use burn::tensor::{DType::F64, Tensor as BurnTensor};
 use cube_nufft::tomography::{Detector, Filter};
 use cube_nufft::{burn as in_burn, candle as in_candle};
 
+use super::second_order::{derivative, direction, hessian_product, recording, twice};
 use super::*;
+use crate::errors::assert_names;
 use crate::harness::{self, Random, assert_within};
 use crate::tomography::assert_slope;
 use crate::tomography::spect::camera;
@@ -65,4 +67,46 @@ fn radon_and_its_inverse() {
         1e-9,
         "Radon",
     );
+}
+
+/// Checks second derivatives of the sum of fourth powers of `result`, against differences of first ones.
+fn check_hessian(inputs: &[(&[f64], &[usize])], result: impl Fn(&[Tensor]) -> Result<Tensor>) {
+    let at = |step: f64| {
+        let moved = |(index, (values, shape)): (usize, &(&[f64], &[usize]))| {
+            let along = values.iter().zip(direction(index, values.len()));
+            leaf(tensor(&Vec::from_iter(along.map(|(x, d)| x + step * d)), shape, F64), true)
+        };
+        let leaves = Vec::from_iter(inputs.iter().enumerate().map(moved));
+        (result(&leaves).unwrap().sqr().unwrap().sqr().unwrap().sum_all().unwrap(), leaves)
+    };
+    let exact = derivative(|step| {
+        let (loss, leaves) = at(step);
+        let gradients = loss.backward().unwrap();
+        leaves.iter().flat_map(|input| reals(gradients.get(input).unwrap())).collect()
+    });
+    let (loss, leaves) = at(0.0);
+    assert_within(&hessian_product(&loss, &leaves), &exact, 1e-6, "a Hessian-vector product");
+}
+
+#[test]
+fn second_derivatives_by_all_but_the_attenuation() {
+    recording(|| {
+        let (mut random, shape) = (Random::new(3), [1, 7, 6, 4]);
+        let (angles, image) = (random.angles(5), random.uniform(42, 0.0, 1.0));
+        check_hessian(&[(&angles, &[5]), (&image, &[1, 6, 7])], |inputs| {
+            let radon = in_candle::Radon::new(inputs[0].clone(), [6, 7], Detector::new(9))?;
+            radon.project(inputs[1].clone())
+        });
+
+        let attenuation = tensor(&random.uniform(168, 0.3, 0.3), &shape, F64);
+        let activity = random.uniform(168, 2.0, 1.0);
+        let project = |attenuation: &Tensor, activity: &Tensor| {
+            in_candle::Spect::new(&camera(), attenuation.clone())?.project(activity.clone())
+        };
+        check_hessian(&[(&activity, &shape)], |inputs| project(&attenuation, &inputs[0]));
+
+        let attenuation = leaf(attenuation, true);
+        let counts: Tensor = project(&attenuation, &tensor(&activity, &shape, F64)).unwrap();
+        assert_names(twice(&counts.sum_all().unwrap(), &attenuation), &["second derivative"]);
+    });
 }
