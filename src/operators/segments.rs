@@ -39,8 +39,8 @@ impl Segments {
         let candidate = |index| (chebyshev(index), segments.vector(chebyshev(index)));
         let mut misses: Vec<_> = (0..=2 * samples).map(candidate).collect();
         let worst = |miss: &[f64]| miss.chunks(2).map(|z| z[0].hypot(z[1])).fold(0.0, f64::max);
-        // Half, for what lies between the samples.
-        while misses.iter().any(|(_, miss)| worst(miss) > tolerance / 2.0) {
+        // The rest is for what lies between the samples.
+        while misses.iter().any(|(_, miss)| worst(miss) > 0.8 * tolerance) {
             let largest = misses.iter().max_by(|a, b| dot(&a.1, &a.1).total_cmp(&dot(&b.1, &b.1)));
             let time = largest.expect("there are candidates").0;
             let (mut column, mut direction) = segments.project(time);
