@@ -2,7 +2,7 @@
 
 use cubecl::prelude::*;
 
-use crate::launch::{UNITS, launch, scalars};
+use crate::launch::{UNITS, cube_from_last, launch, scalars};
 use crate::{Launcher, Precision, Span};
 
 const ROUNDS: usize = 8;
@@ -41,9 +41,11 @@ pub(crate) fn counters<L: Launcher>(launcher: &L, count: usize) -> L::Buffer {
 
 #[cube(launch_unchecked)]
 fn zero(words: &mut [Vector<u32, Const<2>>], range: Range, #[comptime] rounds: usize) {
+    // Backwards, so that what the next kernel starts on is still in cache.
+    let cube = cube_from_last();
     #[unroll]
     for round in 0..rounds {
-        let index = (CUBE_POS * rounds + round) * UNITS + UNIT_POS as usize;
+        let index = (cube * rounds + round) * UNITS + UNIT_POS as usize;
         if index < range.len {
             words[range.start + index] = Vector::new(0u32);
         }

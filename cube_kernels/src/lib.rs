@@ -4,6 +4,7 @@
 //! Nothing here knows a tensor framework. Buffers and launches go through a [`Launcher`], and all
 //! complex data is interleaved and row-major.
 
+mod atomics;
 mod clear;
 mod coils;
 mod complex;
@@ -12,6 +13,7 @@ mod fft;
 mod launch;
 mod points;
 mod real;
+mod rows;
 mod spect;
 mod tiles;
 
@@ -24,5 +26,6 @@ pub use launch::cuda;
 pub use launch::{Arguments, DeviceError, Launcher, Span};
 pub use points::{Coordinates, Correction, Frame, Frames, SortedPoints, extents};
 pub use real::{Constants, Precision};
+pub use rows::{Reduction, reduce_rows};
 pub use spect::{Projection, Scan};
 pub use tiles::{Slab, Slopes, Tiling};

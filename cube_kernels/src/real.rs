@@ -1,5 +1,6 @@
 //! What differs between `f32` and `f64`, on the host and in kernels.
 
+use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher, Hash, Hasher};
 use std::sync::Arc;
 
 use cubecl::prelude::*;
@@ -46,26 +47,37 @@ impl Precision {
 }
 
 /// Numbers that are compiled into a kernel, and so are part of its identity.
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub struct Constants(Arc<[u64]>);
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Constants {
+    bits: Arc<[u64]>,
+    /// Kept, as every launch hashes its kernel's identity several times.
+    hash: u64,
+}
+
+impl Hash for Constants {
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        state.write_u64(self.hash);
+    }
+}
 
 impl Constants {
     pub(crate) fn len(&self) -> usize {
-        self.0.len()
+        self.bits.len()
     }
 
     pub(crate) fn to_vec(&self) -> Vec<f64> {
-        self.0.iter().copied().map(f64::from_bits).collect()
+        self.bits.iter().copied().map(f64::from_bits).collect()
     }
 
     pub(crate) fn get(&self, index: usize) -> f64 {
-        f64::from_bits(self.0[index])
+        f64::from_bits(self.bits[index])
     }
 }
 
 impl FromIterator<f64> for Constants {
     fn from_iter<I: IntoIterator<Item = f64>>(values: I) -> Self {
-        Self(values.into_iter().map(f64::to_bits).collect())
+        let bits: Arc<[u64]> = values.into_iter().map(f64::to_bits).collect();
+        Self { hash: BuildHasherDefault::<DefaultHasher>::new().hash_one(&bits), bits }
     }
 }
 

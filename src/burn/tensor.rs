@@ -13,7 +13,7 @@ use super::checks::{
 use super::{Plan, backward, flex, ops};
 use crate::error::bounded;
 use crate::tensor::{
-    Binary, DynTensor, Factor, Holds, MAX_VALUES, Parent, Reduction, Request, Shared, Task, Unary,
+    Binary, DynTensor, Factor, Holds, MAX_VALUES, Parent, Request, Shared, Task, Unary,
     broadcast_operands,
 };
 use crate::{Error, Result};
@@ -188,7 +188,6 @@ impl DynTensor for AnyTensor {
             _ if self.is_empty() => self,
             Unary::Plus(term) => Self(Dispatch::float_add_scalar(self.0, term.into())),
             Unary::Times(factor) => Self(Dispatch::float_mul_scalar(self.0, factor.into())),
-            Unary::Abs => Self(Dispatch::float_abs(self.0)),
             Unary::Sqrt => Self(Dispatch::float_sqrt(self.0)),
             Unary::Sin if self.is_double() && !self.is_on_cpu() => self.sine_by_series()?,
             Unary::Cos if self.is_double() && !self.is_on_cpu() => {
@@ -213,16 +212,15 @@ impl DynTensor for AnyTensor {
         Ok(Self(apply(self.0, other.0)))
     }
 
-    fn reduce(self, reduction: Reduction, axis: usize) -> Result<Self> {
+    fn sum(self, axis: usize) -> Result<Self> {
         let mut shape = self.shape();
         if std::mem::replace(&mut shape[axis], 1) == 1 {
             return Ok(self);
         }
-        match reduction {
-            _ if self.is_empty() => Self::nothing(&shape, &[&self]),
-            Reduction::Sum => Ok(Self(Dispatch::float_sum_dim(self.0, axis))),
-            Reduction::Max => Ok(Self(Dispatch::float_max_dim(self.0, axis))),
+        if self.is_empty() {
+            return Self::nothing(&shape, &[&self]);
         }
+        Ok(Self(Dispatch::float_sum_dim(self.0, axis)))
     }
 
     fn zero_where(self, test: Self, limit: f64) -> Result<Self> {

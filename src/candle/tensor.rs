@@ -7,7 +7,7 @@ use candle_core::{DType, Device, Tensor};
 use super::{Plan, cpu, node};
 use crate::error::bounded;
 use crate::tensor::{
-    Binary, DynTensor, Factor, Holds, MAX_VALUES, Parent, Reduction, Request, Shared, Task, Unary,
+    Binary, DynTensor, Factor, Holds, MAX_VALUES, Parent, Request, Shared, Task, Unary,
     broadcast_operands,
 };
 use crate::{Error, Result};
@@ -124,7 +124,6 @@ impl DynTensor for Tensor {
             // Candle would drop the node of a zero factor from the graph, and then miss its gradient.
             Unary::Times(0.0) => self.broadcast_mul(&DynTensor::zeros(&self, &[])?)?,
             Unary::Times(factor) => self.affine(factor, 0.0)?,
-            Unary::Abs => self.abs()?,
             Unary::Sqrt => self.sqrt()?,
             Unary::Sin => self.sin()?,
             Unary::Cos => self.cos()?,
@@ -141,11 +140,8 @@ impl DynTensor for Tensor {
         })
     }
 
-    fn reduce(self, reduction: Reduction, axis: usize) -> Result<Self> {
-        Ok(match reduction {
-            Reduction::Max if self.elem_count() > 0 => self.max_keepdim(axis)?,
-            _ => self.sum_keepdim(axis)?,
-        })
+    fn sum(self, axis: usize) -> Result<Self> {
+        Ok(self.sum_keepdim(axis)?)
     }
 
     fn zero_where(self, test: Self, limit: f64) -> Result<Self> {

@@ -64,6 +64,9 @@ pub(crate) struct Load {
     /// The points of one set.
     pub count: usize,
     pub deterministic: bool,
+    /// Whether the points are only to have every axis's slope read at them, from one grid.
+    #[cfg_attr(not(feature = "kernels"), expect(dead_code, reason = "only GPUs do that"))]
+    pub slopes: bool,
 }
 
 /// The most values in a [`Field`] or a [`Correlation`], so that kernels can index them with 32 bits.
@@ -112,6 +115,9 @@ pub(crate) trait Engine: Clone + Send + Sync + 'static {
     type Frames: Send + Sync;
     type Points: Send + Sync;
     type Fft: Send + Sync;
+
+    /// Whether it plans for [`Load::slopes`].
+    const READS_SLOPES: bool = false;
 
     fn arithmetic(&self) -> Arithmetic;
 

@@ -4,7 +4,7 @@ use std::f64::consts::PI;
 
 use super::density::pipe_menon;
 use super::{check_axes, complex_batch, fused, weigh};
-use crate::tensor::{DynTensor, Holds, Reduction, Transform, Unary};
+use crate::tensor::{DynTensor, Holds, Transform, Unary};
 use crate::{Error, FftOptions, Order, Result, Sign};
 
 const DENSITY_ITERATIONS: usize = 10;
@@ -65,8 +65,12 @@ where
     let images = fused::by_coil(images.rows()?.levelled()?.0, shape[1], &shape)?;
     let squares = images.clone().map(|part| part.clone().mul(part))?;
     let power = squares.re.add(squares.im)?.sum(1)?;
-    let floor =
-        power.detached().reduce(Reduction::Max, 2)?.unary(Unary::Times(threshold.powi(2)))?;
+    let floor = power
+        .clone()
+        .rows()?
+        .peaks()?
+        .reshape(&[shape[0], 1, 1])?
+        .unary(Unary::Times(threshold.powi(2)))?;
     // Far below rounding, and only there to keep gradients finite where there is no signal at all.
     let length = power.clone().unary(Unary::Plus(1e-20))?.unary(Unary::Sqrt)?;
     let inside = length.full(&length.shape(), 1.0)?.zero_where(power.sub(floor)?, 0.0)?;

@@ -23,9 +23,11 @@ pub enum Route {
 /// Whether a convolution on `cells` beats a pair of transforms of `count` points.
 fn toeplitz_is_cheaper(cells: f64, count: usize, dims: usize, on_cpu: bool) -> bool {
     // What spreading and interpolating one point costs, in cells of the convolution.
-    let point = if on_cpu { [0.3, 1.0, 4.0] } else { [0.4, 1.5, 8.0] }[dims - 1];
-    // The pair's own FFTs are on a grid about three quarters as long along each axis.
-    let pair = cells * 0.75f64.powi(dims as i32) + point * count as f64;
+    let point = if on_cpu { [0.3, 1.0, 4.0] } else { [1.5, 6.0, 15.0] }[dims - 1];
+    // The pair's own FFTs are on a grid about three quarters as long along each axis. On a GPU they
+    // move as much memory all the same, as a convolution never stores its whole grid.
+    let ffts = if on_cpu { 0.75f64.powi(dims as i32) } else { [2.0, 1.2, 0.9][dims - 1] };
+    let pair = cells * ffts + point * count as f64;
     cells < pair
 }
 

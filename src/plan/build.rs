@@ -7,7 +7,7 @@ use super::{CloudShape, Pipeline, Signature};
 use crate::engine::{Cloud, Engine, Load};
 use crate::error::bounded;
 use crate::recipe::{
-    Boxes, FftStep, Gridding, MAX_CELLS, MAX_POINTS, Type3Recipe, longest, padded_shape,
+    Boxes, FftStep, Gridding, MAX_CELLS, MAX_POINTS, Slopes, Type3Recipe, longest, padded_shape,
 };
 use crate::{Error, FftOptions, Options, Order, Result, Sign};
 
@@ -122,6 +122,11 @@ pub(super) struct Tables<E: Engine> {
     /// One for each point array.
     tilings: Vec<E::Tiling>,
     pub placement: Placement<E>,
+    /// The nanoseconds that a vector is expected to take.
+    cost: f64,
+    /// Once tracked points have come: the tables that give their gradient from one FFT, if any do
+    /// and save time.
+    for_slopes: OnceLock<Option<Arc<Self>>>,
 }
 
 pub(super) struct PlannedFft<E: Engine> {
@@ -178,7 +183,7 @@ impl<E: Engine> Tables<E> {
                 best = Some((cost, candidate, tilings));
             }
         }
-        let Some((_, Candidate { griddings, steps }, tilings)) = best else {
+        let Some((cost, Candidate { griddings, steps }, tilings)) = best else {
             let message = "its shared memory cannot hold a window for this tolerance; loosen it";
             return Err(refusal.unwrap_or(Error::Failed(message.into())));
         };
@@ -189,21 +194,37 @@ impl<E: Engine> Tables<E> {
             (Job::Type3 { .. }, [sources, targets]) => {
                 Placement::Type3(Type3Recipe { sources: sources.clone(), targets: targets.clone() })
             }
-            (_, [gridding]) => {
-                Placement::Periodic(engine.frames(gridding.periodic_frames()), gridding.clone())
-            }
+            (_, [gridding]) => Placement::Periodic(
+                engine.frames(gridding.periodic_frames(if loads[0].slopes {
+                    Slopes::WIDER
+                } else {
+                    0
+                })),
+                gridding.clone(),
+            ),
             _ => Placement::None,
         };
         Ok(Self {
             ffts: steps.into_iter().map(prepare).collect::<Result<_>>()?,
             tilings,
             placement,
+            cost,
+            for_slopes: OnceLock::new(),
         })
     }
 
     /// `boxes` are those of a type 3's sources and targets.
-    fn new(engine: &E, job: &Job, clouds: &[CloudShape], boxes: &[Boxes]) -> Result<Self> {
+    fn new(
+        engine: &E,
+        job: &Job,
+        clouds: &[CloudShape],
+        boxes: &[Boxes],
+        slopes: bool,
+    ) -> Result<Self> {
         let arithmetic = engine.arithmetic();
+        // So that counts which vary a little lead to the same kernels.
+        let rounded = |cloud: &CloudShape| (cloud.count as f64).log2().round().exp2() as usize;
+        let count = clouds.iter().map(rounded).min().unwrap_or(0);
         let (candidates, deterministic) = match job {
             Job::Modes { shape, options } => {
                 let tolerance = arithmetic.tolerance(options.tolerance, longest(shape))?;
@@ -217,7 +238,7 @@ impl<E: Engine> Tables<E> {
                     ),
                     griddings: vec![gridding],
                 };
-                let griddings = Gridding::for_modes(shape, tolerance, arithmetic);
+                let griddings = Gridding::for_modes(shape, count, tolerance, arithmetic);
                 (griddings.into_iter().map(candidate).collect(), options.deterministic)
             }
             Job::Grid { shape, options } => {
@@ -237,7 +258,8 @@ impl<E: Engine> Tables<E> {
                     steps: recipe.steps(options.sign),
                     griddings: vec![recipe.sources, recipe.targets],
                 };
-                let recipes = Type3Recipe::candidates(&boxes[0], &boxes[1], tolerance, arithmetic);
+                let recipes =
+                    Type3Recipe::candidates(&boxes[0], &boxes[1], count, tolerance, arithmetic);
                 (recipes.into_iter().map(candidate).collect(), options.deterministic)
             }
             Job::Fft { shape, axes, options } => {
@@ -259,11 +281,7 @@ impl<E: Engine> Tables<E> {
                 )
             }
         };
-        // Rounded, so that counts which vary a little lead to the same kernels.
-        let load = |cloud: &CloudShape| Load {
-            count: (cloud.count as f64).log2().round().exp2() as usize,
-            deterministic,
-        };
+        let load = |cloud| Load { count: rounded(cloud), deterministic, slopes };
         Self::cheapest(engine, job, candidates, &clouds.iter().map(load).collect::<Vec<_>>())
     }
 
@@ -287,7 +305,8 @@ impl<E: Engine> Pipeline<E> {
     ) -> Result<Self> {
         let signature = job.signature(shapes)?;
         let sets = signature.sets();
-        let mut pipeline = Self { engine, signature, tables: None, sources: None, targets: None };
+        let mut pipeline =
+            Self { engine, signature, tables: None, sources: None, targets: None, sloped: None };
         let engine = &pipeline.engine;
         let cloud = |(shape, coordinates): (&CloudShape, _)| Cloud {
             coordinates,
@@ -315,8 +334,11 @@ impl<E: Engine> Pipeline<E> {
         };
         let tables = match previous.and_then(|previous| previous.tables.clone()) {
             Some(tables) if tables.suits(&boxes) => tables,
-            _ => Arc::new(Tables::new(engine, job, shapes, &boxes)?),
+            _ => Arc::new(Tables::new(engine, job, shapes, &boxes, false)?),
         };
+        if E::READS_SLOPES && matches!(job, Job::Modes { .. }) && shapes[0].tracked {
+            pipeline.sloped = pipeline.for_slopes(job, shapes, &clouds[0], &tables).map(Box::new);
+        }
         let sort = |index: usize, frames: &E::Frames, weights| {
             engine.sort(&tables.tilings[index], &clouds[index], sets, frames, weights).map(Some)
         };
@@ -332,5 +354,32 @@ impl<E: Engine> Pipeline<E> {
         }
         pipeline.tables = Some(tables);
         Ok(pipeline)
+    }
+
+    /// The same points, sorted for a grid from which all their slopes can be read. With none, each
+    /// axis takes its own type 2.
+    fn for_slopes(
+        &self,
+        job: &Job,
+        shapes: &[CloudShape],
+        cloud: &Cloud<'_, E::Coordinates>,
+        own: &Tables<E>,
+    ) -> Option<Self> {
+        let Self { engine, signature, .. } = self;
+        let saves_time = |tables: &Tables<E>| tables.cost < own.cost * cloud.dims as f64;
+        let plan =
+            || Tables::new(engine, job, shapes, &[], true).ok().filter(saves_time).map(Arc::new);
+        let tables = own.for_slopes.get_or_init(plan).clone()?;
+        let Placement::Periodic(frames, _) = &tables.placement else { return None };
+        let sources =
+            engine.sort(&tables.tilings[0], cloud, signature.sets(), frames, None).ok()?;
+        Some(Self {
+            engine: engine.clone(),
+            signature: signature.clone(),
+            tables: Some(tables),
+            sources: Some(sources),
+            targets: None,
+            sloped: None,
+        })
     }
 }

@@ -56,6 +56,8 @@ pub(crate) struct Pipeline<E: Engine> {
     tables: Option<Arc<Tables<E>>>,
     sources: Option<E::Points>,
     targets: Option<E::Points>,
+    /// For tracked points of types 1 and 2: a type 2 that ends in all their slopes at once.
+    sloped: Option<Box<Self>>,
 }
 
 impl<E: Engine> Pipeline<E> {

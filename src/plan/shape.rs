@@ -10,6 +10,8 @@ pub(crate) struct CloudShape {
     pub items: Option<usize>,
     pub count: usize,
     pub dims: usize,
+    /// Whether a gradient by these points is to be expected.
+    pub tracked: bool,
 }
 
 impl CloudShape {
@@ -17,8 +19,10 @@ impl CloudShape {
     pub fn parse(what: &'static str, shape: &[usize], dims: Option<usize>) -> Result<Self> {
         let fits = |found: usize| dims.map_or((1..=3).contains(&found), |dims| dims == found);
         let parsed = match *shape {
-            [count, dims] if fits(dims) => Self { items: None, count, dims },
-            [items, count, dims] if fits(dims) => Self { items: Some(items), count, dims },
+            [count, dims] if fits(dims) => Self { items: None, count, dims, tracked: false },
+            [items, count, dims] if fits(dims) => {
+                Self { items: Some(items), count, dims, tracked: false }
+            }
             _ => {
                 let expected = match dims {
                     Some(dims) => format!("shape [M, {dims}] or [B, M, {dims}]"),

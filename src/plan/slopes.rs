@@ -8,15 +8,16 @@ use cube_nufft_kernels::Launcher;
 use super::Pipeline;
 use super::build::Placement;
 use crate::engine::gpu::{Gpu, Points, Rows};
-use crate::engine::{At, Direction, Engine, Fused};
-use crate::recipe::{Gridding, Slopes};
+use crate::engine::{At, Direction, Fused};
+use crate::recipe::Gridding;
 
 impl<L: Launcher> Pipeline<Gpu<L>> {
-    fn slopes(&self) -> Option<(&Points<L>, &Gridding, &'static Slopes)> {
-        let (tables, points) = (self.tables.as_ref()?, self.sources.as_ref()?);
-        let Placement::Periodic(_, gridding) = &tables.placement else { return None };
-        let slopes = Slopes::for_gridding(gridding, self.engine.arithmetic())?;
-        points.has_room_for_slopes().then_some((points, gridding, slopes))
+    fn slopes(&self) -> Option<(&Self, &Points<L>, &Gridding)> {
+        let sloped = self.sloped.as_ref()?;
+        let Placement::Periodic(_, gridding) = &sloped.tables.as_ref()?.placement else {
+            return None;
+        };
+        Some((sloped, sloped.sources.as_ref()?, gridding))
     }
 
     /// Whether [`Self::point_gradient`] may be called.
@@ -33,16 +34,16 @@ impl<L: Launcher> Pipeline<Gpu<L>> {
         values: &Rows<L::Buffer>,
         gradient: &mut Rows<L::Buffer>,
     ) {
-        let (points, gridding, slopes) = self.slopes().expect("the caller has asked");
+        let (sloped, points, gridding) = self.slopes().expect("the caller has asked");
         // An axis of one mode is constant, whatever rounding makes of it.
         let per_radian =
             |(&cells, &modes): (&usize, &usize)| if modes > 1 { cells as f64 / TAU } else { 0.0 };
         let slopes = cube_nufft_kernels::Slopes {
-            integrals: slopes.integrals.iter().flatten().copied().collect(),
+            window: gridding.window.taps.iter().flatten().copied().collect(),
             factors: gridding.grid.iter().zip(&self.signature.sides[1]).map(per_radian).collect(),
         };
         let stack = vectors / self.signature.sets();
-        self.run_until_last(
+        sloped.run_until_last(
             Direction::Adjoint.into(),
             vectors,
             &Fused::NONE,

@@ -74,6 +74,12 @@ impl LeastSquares {
         solution
     }
 
+    /// What is left of `target` then.
+    pub fn residual(&self, mut target: Vec<f64>) -> Vec<f64> {
+        self.project(&mut target);
+        target
+    }
+
     /// Removes from `vector` its part along the basis, and returns that part.
     fn project(&self, vector: &mut [f64]) -> Vec<f64> {
         let mut remove = |direction: &Vec<f64>| {

@@ -3,6 +3,7 @@
 //! Nothing here runs a transform. A recipe lists the grids that meet the tolerance, and the plan
 //! takes the one that its engine expects to be fastest.
 
+mod design;
 mod fit;
 mod fourier;
 mod frame;
@@ -29,6 +30,9 @@ pub(crate) const MAX_CELLS: usize = 1 << 30;
 pub(crate) const MAX_POINTS: usize = 1 << 29;
 
 const FEW_MODES: usize = 6;
+/// With this many points, and modes along every axis, chance hardly moves a job's error.
+const MANY_POINTS: usize = 1 << 12;
+const MANY_MODES: f64 = 32.0;
 
 /// What a floating-point type allows.
 #[derive(Clone, Copy, Debug)]
@@ -59,6 +63,9 @@ impl Arithmetic {
 pub(crate) struct Gridding {
     pub grid: Vec<usize>,
     pub window: &'static Window,
+    /// The share of the grid that points may lie in.
+    #[cfg_attr(not(feature = "kernels"), expect(dead_code, reason = "only GPUs go by it"))]
+    pub occupied: f64,
     /// For types 1 and 2, what a gradient that is read from this grid must meet.
     slope_tolerance: Option<f64>,
     /// The rms error that each spread term may have, over the rms of the values.
@@ -68,9 +75,15 @@ pub(crate) struct Gridding {
 }
 
 impl Gridding {
-    /// The grids on which types 1 and 2 meet `tolerance` for `modes`, smallest first.
-    pub fn for_modes(modes: &[usize], tolerance: f64, arithmetic: Arithmetic) -> Vec<Self> {
-        let dims = modes.len();
+    /// The grids on which types 1 and 2 meet `tolerance` for `modes` and about `count` points,
+    /// smallest first.
+    pub fn for_modes(
+        modes: &[usize],
+        count: usize,
+        tolerance: f64,
+        arithmetic: Arithmetic,
+    ) -> Vec<Self> {
+        let (dims, large) = (modes.len(), is_large(modes.iter().map(|&len| len as f64), count));
         // With so few modes, errors do not average out along an axis, and may line up between them.
         let short_axes = modes.iter().filter(|&&len| len < FEW_MODES).count() as f64;
         let candidate = |oversampling: usize| {
@@ -81,12 +94,12 @@ impl Gridding {
             let error = |window: &Window| {
                 window
                     .error
-                    .in_dimensions(dims)
+                    .in_dimensions(dims, large)
                     .max(short_axes * window.error.worst)
                     .hypot(rounding(window))
             };
-            let window = Window::narrowest(oversampling, tolerance, error)?;
-            let spent = window.error.for_random_input(dims).hypot(rounding(window));
+            let window = Window::narrowest(oversampling, tolerance, large, error)?;
+            let spent = window.error.for_random_input(dims, large).hypot(rounding(window));
             let cells = |&len: &usize| fine_length(len, oversampling, window);
             let gains =
                 [window.tap_noise, window.grid_noise].map(|gain| gain.typical.powi(dims as i32));
@@ -102,7 +115,7 @@ impl Gridding {
     pub fn on_grid(grid: &[usize], tolerance: Option<f64>, arithmetic: Arithmetic) -> Result<Self> {
         let tolerance = arithmetic.tolerance(tolerance, longest(grid))?;
         let twice = |gridding: &Self| gridding.window.band <= std::f64::consts::FRAC_PI_2;
-        let candidates = Self::for_modes(&vec![FEW_MODES; grid.len()], tolerance, arithmetic);
+        let candidates = Self::for_modes(&vec![FEW_MODES; grid.len()], 0, tolerance, arithmetic);
         let chosen =
             candidates.into_iter().find(twice).expect("every allowed tolerance has a window");
         let width = chosen.window.width;
@@ -124,6 +137,7 @@ impl Gridding {
         Self {
             grid,
             window,
+            occupied: 1.0,
             slope_tolerance: None,
             term_allowance: left / gains[0],
             cell_allowance: left / gains[1],
@@ -142,11 +156,19 @@ impl Gridding {
         bounded("cells of the working grid", &self.grid, MAX_CELLS)
     }
 
-    /// The frames from radians to where each point's window starts.
-    pub fn periodic_frames(&self) -> Vec<Frame> {
-        let frame = |&cells: &usize| Frame::radians(1.0).at_window_start(self.window.width, cells);
+    /// The frames from radians to where each point's window starts, if it is `wider` by some cells.
+    pub fn periodic_frames(&self, wider: usize) -> Vec<Frame> {
+        let frame =
+            |&cells: &usize| Frame::radians(1.0).at_window_start(self.window.width + wider, cells);
         self.grid.iter().map(frame).collect()
     }
+}
+
+fn is_large(modes: impl Iterator<Item = f64> + Clone, count: usize) -> bool {
+    let cells: f64 = modes.clone().product();
+    count >= MANY_POINTS
+        && cells >= MANY_POINTS as f64
+        && modes.fold(f64::MAX, f64::min) >= MANY_MODES
 }
 
 pub(crate) fn longest(shape: &[usize]) -> f64 {
@@ -173,7 +195,7 @@ mod tests {
                         Gridding::on_grid(&vec![32; dims], Some(tolerance), arithmetic).is_ok()
                     );
                     let unit = Boxes::new(&vec![[-1.0, 1.0]; dims], dims);
-                    let recipes = Type3Recipe::candidates(&unit, &unit, tolerance, arithmetic);
+                    let recipes = Type3Recipe::candidates(&unit, &unit, 1, tolerance, arithmetic);
                     assert!(!recipes.is_empty(), "{tolerance:e} in {dims} dimensions");
                 }
             }
@@ -184,9 +206,12 @@ mod tests {
     fn the_search_for_a_width_skips_no_window_that_would_do() {
         for oversampling in 0..OVERSAMPLINGS.len() {
             for width in 2..=10 {
-                let error = |window: &Window| window.error.in_dimensions(1);
-                let limit = error(Window::get(oversampling, width));
-                assert_eq!(Window::narrowest(oversampling, limit, error).unwrap().width, width);
+                let error = |window: &Window| window.error.in_dimensions(1, false);
+                let limit = error(Window::get(oversampling, width, false));
+                assert_eq!(
+                    Window::narrowest(oversampling, limit, false, error).unwrap().width,
+                    width
+                );
             }
         }
     }

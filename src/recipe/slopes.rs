@@ -23,8 +23,11 @@ pub(crate) struct Slopes {
 }
 
 impl Slopes {
+    /// How many cells wider than the window they are.
+    pub const WIDER: usize = 2;
+
     fn new(window: &Window) -> Self {
-        let width = window.width + 2;
+        let width = window.width + Self::WIDER;
         let frequency =
             |index: usize| window.band * (index as f64 / (FREQUENCIES - 1) as f64).max(1e-4);
         let frequencies = || (0..FREQUENCIES).map(frequency);
@@ -76,7 +79,9 @@ impl Slopes {
     /// The taps for `gridding`, if they save work and meet its tolerance.
     pub fn for_gridding(gridding: &Gridding, arithmetic: Arithmetic) -> Option<&'static Self> {
         let Gridding { ref grid, window, slope_tolerance, .. } = *gridding;
-        let tolerance = slope_tolerance.filter(|_| grid.len() > 1)?;
+        let tolerance = slope_tolerance.filter(|_| {
+            grid.len() > 1 && grid.iter().all(|&cells| cells >= window.width + Self::WIDER)
+        })?;
         let slopes = window.slopes.get_or_init(|| Self::new(window));
         let others = window.error.typical * ((grid.len() - 1) as f64).sqrt();
         // The lowest mode has the least slope for its size, and so loses the most to rounding.

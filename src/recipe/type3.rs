@@ -8,7 +8,7 @@
 use std::f64::consts::{FRAC_2_PI, PI};
 
 use super::window::OVERSAMPLINGS;
-use super::{Arithmetic, FftStep, Frame, Gridding, MAX_CELLS, Window, fine_length};
+use super::{Arithmetic, FftStep, Frame, Gridding, MAX_CELLS, Window, fine_length, is_large};
 use crate::{FftOptions, Order, Sign};
 
 /// How much more rounding a work item's worst values cause than random ones.
@@ -69,18 +69,20 @@ fn cells_for(modes: f64, window: &Window) -> f64 {
 }
 
 impl Type3Recipe {
-    /// The pairs of grids that meet `tolerance`, smallest first. The boxes' modes must be finite.
+    /// The pairs of grids that meet `tolerance` for at least about `count` points on either side,
+    /// smallest first. The boxes' modes must be finite.
     ///
     /// Sources and targets may all lie in the corners of their boxes, so errors are budgeted at the
     /// worst frequency of every axis, and those of the two windows as if they lined up.
     pub fn candidates(
         sources: &Boxes,
         targets: &Boxes,
+        count: usize,
         tolerance: f64,
         arithmetic: Arithmetic,
     ) -> Vec<Self> {
         let modes = sources.modes(targets);
-        let dims = modes.len() as i32;
+        let (dims, large) = (modes.len() as i32, is_large(modes.iter().copied(), count));
         // Points may also share one offset from the cells, where the error is up to √2 of its rms.
         let aliasing = |window: &Window| f64::from(dims.max(2)).sqrt() * window.error.worst;
         let recipe = |first: &'static Window, oversampling: usize| {
@@ -97,7 +99,7 @@ impl Type3Recipe {
                 aliasing(second) * first.spectrum_at(inside) / first.spectrum_at(first.band)
             };
             let second =
-                Window::narrowest(oversampling, 0.9 * tolerance - aliasing(first), leaked)?;
+                Window::narrowest(oversampling, 0.9 * tolerance - aliasing(first), large, leaked)?;
             let gain = |window: &Window| window.grid_noise.worst.powi(dims).max(1.0);
             let rounding = arithmetic.rounding * gain(first) * gain(second);
             let spent = (aliasing(first) + leaked(second)).hypot(rounding);
@@ -122,12 +124,15 @@ impl Type3Recipe {
             Some(Self {
                 sources: gridding(fine.iter().map(room).collect(), first, 1.0),
                 // In the adjoint, the targets' weights scale these errors up too.
-                targets: gridding(fine, second, gain(first)),
+                targets: Gridding {
+                    occupied: (first.band / PI).powi(dims),
+                    ..gridding(fine, second, gain(first))
+                },
             })
         };
         let oversamplings = || 0..OVERSAMPLINGS.len();
-        let firsts =
-            oversamplings().filter_map(|index| Window::narrowest(index, 0.5 * tolerance, aliasing));
+        let firsts = oversamplings()
+            .filter_map(|index| Window::narrowest(index, 0.5 * tolerance, large, aliasing));
         firsts
             .flat_map(|first| oversamplings().filter_map(move |index| recipe(first, index)))
             .collect()

@@ -66,7 +66,7 @@ impl Cg {
             if let Some(damping) =
                 damping.as_ref().filter(|it| it.is_tracked() || solution.is_tracked())
             {
-                residual = residual.sub(solution.clone().mul(damping.clone())?)?;
+                residual = residual.sub(solution.clone().scaled(damping.clone())?)?;
             }
             let parent = self.inverse(&system, &residual, 1);
             solution = match pass {

@@ -102,7 +102,7 @@ impl<T: DynTensor> LeastSquares<T> {
         let image = self.image("image", image)?;
         image.accepts("step size", &size)?;
         let (shape, step) =
-            (image.shape(), self.gradient_rows(&image)?.mul(size.reshape(&[1, 1])?)?);
+            (image.shape(), self.gradient_rows(&image)?.scaled(size.reshape(&[1, 1])?)?);
         image.rows()?.sub(step)?.reshape(&shape)?.unwrap()
     }
 
@@ -124,7 +124,7 @@ impl<T: DynTensor> LeastSquares<T> {
         let (shape, damping) = (prior.shape(), cg::damping(&prior, regulariser)?);
         let mut right = with_items("data", self.back_projection.clone(), shape[0])?;
         if let Some(damping) = &damping {
-            right = right.rows()?.add(prior.rows()?.mul(damping.clone())?)?.reshape(&shape)?;
+            right = right.rows()?.add(prior.rows()?.scaled(damping.clone())?)?.reshape(&shape)?;
         }
         cg.solve(&self.normal, damping, right)?.unwrap()
     }

@@ -3,6 +3,7 @@
 mod complex;
 mod gradient;
 mod planned;
+mod rows;
 mod shapes;
 mod task;
 mod transform;
@@ -66,17 +67,9 @@ pub enum Binary {
 pub enum Unary {
     Plus(f64),
     Times(f64),
-    Abs,
     Sqrt,
     Sin,
     Cos,
-}
-
-/// Reductions along one axis, which stays with length 1.
-#[derive(Clone, Copy, Debug)]
-pub enum Reduction {
-    Sum,
-    Max,
 }
 
 /// A real tensor whose rank is a run-time value. Its operations are differentiable.
@@ -112,7 +105,8 @@ pub trait DynTensor: Clone + Send + Sync + 'static {
     fn unary(self, function: Unary) -> Result<Self>;
     /// The ranks are equal, and axes of length 1 broadcast.
     fn binary(self, operation: Binary, other: Self) -> Result<Self>;
-    fn reduce(self, reduction: Reduction, axis: usize) -> Result<Self>;
+    /// The axis stays, with length 1.
+    fn sum(self, axis: usize) -> Result<Self>;
     /// Zero wherever `test`, of the same shape, is at most `limit`. NaN is not.
     fn zero_where(self, test: Self, limit: f64) -> Result<Self>;
 
@@ -154,10 +148,6 @@ pub trait DynTensor: Clone + Send + Sync + 'static {
         self.binary(Binary::Divide, other)
     }
 
-    fn sum(self, axis: usize) -> Result<Self> {
-        self.reduce(Reduction::Sum, axis)
-    }
-
     fn full(&self, shape: &[usize], value: f64) -> Result<Self> {
         self.zeros(shape)?.unary(Unary::Plus(value))
     }
@@ -170,7 +160,17 @@ pub trait DynTensor: Clone + Send + Sync + 'static {
 
     /// The inner product of each pair of rows, `[items, 1]`.
     fn dot(&self, other: &Self) -> Result<Self> {
-        self.clone().mul(other.clone())?.sum(1)
+        rows::dot(self, other)
+    }
+
+    /// Each row's largest magnitude, `[items, 1]` and untracked.
+    fn peaks(&self) -> Result<Self> {
+        rows::peaks(self)
+    }
+
+    /// Each row times its entry of `column`, which is `[items, 1]` or `[1, 1]`.
+    fn scaled(self, column: Self) -> Result<Self> {
+        rows::scaled(self, column)
     }
 
     /// The quotient, or zero where the divisor, of the same shape, is not positive.
@@ -181,7 +181,7 @@ pub trait DynTensor: Clone + Send + Sync + 'static {
     /// Each row over its largest magnitude, so that squares stay in range, and those magnitudes.
     /// A row of zeros stays as it is.
     fn levelled(self) -> Result<(Self, Self)> {
-        let peak = self.detached().unary(Unary::Abs)?.reduce(Reduction::Max, 1)?;
+        let peak = self.peaks()?;
         let ones = peak.full(&peak.shape(), 1.0)?;
         let peak = ones.clone().sub(ones.zero_where(peak.clone(), 0.0)?)?.add(peak)?;
         Ok((self.div(peak.clone())?, peak))

@@ -1,6 +1,7 @@
 //! A pipeline with its point arrays, as a differentiable function behind checks of its arguments.
 
 use std::fmt;
+use std::iter::zip;
 use std::sync::{Arc, Mutex, PoisonError};
 
 use super::gradient::by_points;
@@ -78,7 +79,8 @@ impl<T: DynTensor> Planned<T> {
         }
         let shapes: Vec<_> = clouds.iter().map(T::shape).collect();
         let shapes: Vec<_> = shapes.iter().map(Vec::as_slice).collect();
-        let shapes = job.clouds(&shapes, previous.map(|previous| previous.clouds[0].dims))?;
+        let mut shapes = job.clouds(&shapes, previous.map(|previous| previous.clouds[0].dims))?;
+        zip(&mut shapes, &clouds).for_each(|(shape, cloud)| shape.tracked = cloud.is_tracked());
         let untracked = clouds.iter().map(T::detached).collect();
         let shared = model.plan(Request { job, clouds: shapes, previous }, untracked)?;
         Ok(Self {

@@ -8,7 +8,7 @@ use bytemuck::{cast_slice, cast_slice_mut};
 #[cfg(feature = "kernels")]
 use cube_nufft_kernels::Launcher;
 
-use crate::engine::cpu::{Cpu, project, zeros};
+use crate::engine::cpu::{Cpu, project, reduce_rows, zeros};
 #[cfg(feature = "kernels")]
 use crate::engine::gpu::{Gpu, Rows};
 use crate::engine::{Correlation, Engine, Field, Fused, Maps};
@@ -101,6 +101,9 @@ pub(crate) enum Work {
     PointGradient(Batch),
     /// Of weights, and then the slopes along each axis.
     Correlate(Correlation),
+    /// Of the rows of one flat input, the largest magnitudes; of two, the inner products. With the
+    /// number of rows and their length.
+    Reduce([usize; 2]),
     /// Of a table, an attenuation, and counts and activity as far as they are needed. With the number
     /// of items of those, and of the attenuation.
     Spect(Orbit, Projection, [usize; 2]),
@@ -138,6 +141,7 @@ impl Task {
                 let inputs: Vec<_> = inputs.iter().map(|input| cast_slice(input)).collect();
                 Cpu::<T>::new().correlate(product, inputs[0], &inputs[1..], &mut output);
             }
+            Work::Reduce([_, len]) => reduce_rows(*len, inputs, &mut output),
             Work::Spect(orbit, projection, _) => project(orbit, *projection, inputs, &mut output),
         }
         output
@@ -165,6 +169,7 @@ impl Task {
             Work::Correlate(product) => {
                 engine.correlate(product, &inputs[0], &Vec::from_iter(&inputs[1..]), output);
             }
+            Work::Reduce(shape) => engine.reduce_rows(*shape, inputs, output),
             Work::Spect(orbit, projection, items) => {
                 engine.project(orbit, *projection, *items, inputs, output)
             }

@@ -1,8 +1,11 @@
 //! Types 1 and 2 meet their tolerance.
 
+use std::f64::consts::FRAC_PI_2;
+
 use burn::tensor::{DType, Tensor};
 use cube_nufft::burn::Plan;
 use cube_nufft::{Options, Order, Sign, direct};
+use itertools::iproduct;
 use rand::RngExt;
 
 use crate::harness::*;
@@ -117,6 +120,43 @@ fn the_top_mode_alone_meets_the_tolerance() {
             direct::type3(&[frequency], &[C::ONE], &problem.points.coordinates, 1, Sign::Minus)
                 .unwrap();
         assert_within(&problem.run().unwrap(), &exact, tolerance, problem);
+    }
+}
+
+/// Jobs of this size get windows with the least error to spare.
+#[test]
+fn large_jobs_with_every_point_at_one_offset_or_one_mode_at_the_edge() {
+    let dtype = *dtypes().last().unwrap();
+    let tolerances: &[f64] = if dtype == DType::F32 { &[1e-3, 1e-4] } else { &[1e-3, 1e-4, 1e-9] };
+    for (shape, &tolerance) in iproduct!([&[96, 64][..], &[32, 32, 32]], tolerances) {
+        for kind in [Kind::Type1, Kind::Type3] {
+            Problem::random(kind, dtype, shape, 4096).within(tolerance).check();
+        }
+        // Any grid of a multiple of four cells has these points on its cells.
+        let mut random = Random::new(3).0;
+        let quarters = (0..4096 * shape.len())
+            .map(|_| rounded(f64::from(random.random_range(0..4)) * FRAC_PI_2));
+        Problem::random(Kind::Type1, dtype, shape, 1)
+            .at(quarters.collect())
+            .within(tolerance)
+            .check();
+
+        let mut edge = Problem::random(Kind::Type2, dtype, shape, 4096).within(tolerance);
+        edge.values.fill(C::ZERO);
+        let center = shape.iter().fold(0, |index, len| index * len + len / 2);
+        edge.values[center - shape[shape.len() - 1] / 2] = C::ONE;
+        edge.check();
+    }
+}
+
+/// In `f64`, these take the tensor cores of a device that has them.
+#[test]
+fn dense_and_crowded_points_in_3d() {
+    let dtype = *dtypes().last().unwrap();
+    let crowded = Random::new(4).uniform(3 * 3000, 3.0, 0.3);
+    for kind in [Kind::Type1, Kind::Type2] {
+        Problem::random(kind, dtype, &[50, 3, 9], 9000).batched(1, 3).check();
+        Problem::random(kind, dtype, &[50, 3, 9], 1).at(crowded.clone()).check();
     }
 }
 

@@ -1,18 +1,26 @@
 //! Small DFTs in registers, unrolled while the kernel is built. The exponent's sign is negative.
 
 use std::f64::consts::TAU;
+use std::iter::successors;
 
 use cubecl::prelude::*;
 
 use crate::complex::Cx;
 use crate::real::constant;
 
-/// The factor to split `len` by: 4 where it can, as its twiddles are free.
+/// The factor to split `len` by. One that is coprime to the rest needs no twiddles, and those of 4 are free.
 fn split(len: usize) -> usize {
-    if len > 4 && len.is_multiple_of(4) {
-        return 4;
+    let prime = (2..len).find(|&factor| len.is_multiple_of(factor)).unwrap_or(len);
+    let powers = successors(Some(prime), |power| Some(power * prime));
+    match powers.take_while(|&power| len.is_multiple_of(power)).last() {
+        Some(power) if power < len => power,
+        _ if len > 4 && prime == 2 => 4,
+        _ => prime,
     }
-    (2..len).find(|&factor| len.is_multiple_of(factor)).unwrap_or(len)
+}
+
+fn coprime(first: usize, second: usize) -> bool {
+    (2..=first).all(|factor| !first.is_multiple_of(factor) || !second.is_multiple_of(factor))
 }
 
 fn angle(step: usize, len: usize) -> f64 {
@@ -39,13 +47,15 @@ pub(super) fn dft<F: Float>(values: Sequence<Cx<F>>, #[comptime] len: usize) -> 
 fn composite<F: Float>(values: Sequence<Cx<F>>, #[comptime] len: usize) -> Sequence<Cx<F>> {
     let parts = comptime![split(len)];
     let part_len = comptime![len / parts];
+    let coprime = comptime![coprime(parts, part_len)];
+    let part_step = comptime![if coprime { part_len } else { 1 }];
     let mut spectra = Sequence::<Sequence<Cx<F>>>::new();
     #[unroll]
     for part in 0..parts {
         let mut decimated = Sequence::new();
         #[unroll]
         for index in 0..part_len {
-            decimated.push(values[comptime![part + index * parts]]);
+            decimated.push(values[comptime![(part * part_step + index * parts) % len]]);
         }
         spectra.push(dft::<F>(decimated, part_len));
     }
@@ -55,14 +65,21 @@ fn composite<F: Float>(values: Sequence<Cx<F>>, #[comptime] len: usize) -> Seque
         let mut column = Sequence::new();
         #[unroll]
         for part in 0..parts {
-            column.push(rotated::<F>(spectra[part][index], comptime![part * index], len));
+            column.push(rotated::<F>(
+                spectra[part][index],
+                comptime![if coprime { 0 } else { part * index }],
+                len,
+            ));
         }
         columns.push(dft::<F>(column, parts));
     }
     let mut output = Sequence::new();
     #[unroll]
     for index in 0..len {
-        output.push(columns[comptime![index % part_len]][comptime![index / part_len]]);
+        output.push(
+            columns[comptime![index % part_len]]
+                [comptime![if coprime { index % parts } else { index / part_len }]],
+        );
     }
     output
 }

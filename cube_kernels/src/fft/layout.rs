@@ -1,6 +1,7 @@
 //! How a line is cut into passes and stages, and how one pass uses a cube.
 
 use std::f64::consts::TAU;
+use std::ops::Range;
 use std::sync::Arc;
 
 use cubecl::prelude::DeviceProperties;
@@ -11,7 +12,8 @@ use crate::Precision;
 pub const LARGEST_PRIME: usize = 13;
 /// Twiddles between passes are the product of a coarse and a fine one, this many steps apart.
 pub(super) const FINE_STEPS: usize = 1024;
-/// Shared memory for one cube: small enough for two cubes to overlap loads with arithmetic.
+/// Shared memory for one cube, unless more saves a pass: small enough for two cubes to overlap loads
+/// with arithmetic.
 const SHARED_BYTES: usize = 100_000;
 /// Neighbouring strided lines are read together, ideally a cache line and at least a sector.
 const CACHE_LINE_BYTES: usize = 128;
@@ -30,9 +32,9 @@ fn balanced_factors(len: usize, limit: usize) -> Vec<usize> {
     (1..usize::BITS).find_map(|count| search(len, count, limit)).expect("the length is smooth")
 }
 
-fn shared_values(properties: &DeviceProperties, precision: Precision) -> usize {
+fn shared_values(properties: &DeviceProperties, precision: Precision, most_bytes: usize) -> usize {
     // The margin covers the padding of `Pass::line_stride`.
-    let bytes = SHARED_BYTES.min(properties.hardware.max_shared_memory_size * 7 / 8);
+    let bytes = most_bytes.min(properties.hardware.max_shared_memory_size * 7 / 8);
     bytes / precision.complex_bytes()
 }
 
@@ -43,18 +45,25 @@ pub(super) fn pass_sizes(
     length: usize,
     strided: bool,
 ) -> Vec<usize> {
-    let room = shared_values(properties, precision);
     let sector = SECTOR_BYTES / precision.complex_bytes();
-    if length * if strided { sector } else { 1 } <= room {
+    if length * if strided { sector } else { 1 }
+        <= shared_values(properties, precision, 3 * SHARED_BYTES / 2)
+    {
         vec![length]
     } else {
-        balanced_factors(length, room / sector)
+        balanced_factors(length, shared_values(properties, precision, SHARED_BYTES) / sector)
     }
 }
 
 /// The radices of the stages within one pass, bounded by the registers that a unit has.
-pub(super) fn radices(precision: Precision, size: usize) -> Vec<usize> {
-    balanced_factors(size, if precision == Precision::F32 { 25 } else { 16 })
+pub(super) fn radices(precision: Precision, size: usize, cuda: bool) -> Vec<usize> {
+    let largest = match precision {
+        Precision::F32 if cuda => 32,
+        Precision::F32 => 25,
+        Precision::F64 => 16,
+    };
+    // The largest comes last, where it needs no twiddles, and where a pass that returns does it twice.
+    balanced_factors(size, largest).into_iter().rev().collect()
 }
 
 /// `exp(-2πi * step / len)`.
@@ -100,6 +109,38 @@ pub(super) struct Port {
     pub across: bool,
 }
 
+impl Port {
+    /// The runs of a line of `length` that are stored in one piece: their positions, and where the
+    /// first is stored.
+    fn pieces(&self, length: usize) -> [(Range<usize>, usize); 4] {
+        let (positive, gap) = (self.len - self.negative, length - self.len);
+        let wrap = self.len - self.rotation;
+        let piece = |Range { start, end }: Range<usize>, gap: usize| {
+            (start + gap..end + gap, (start + self.rotation) % self.len)
+        };
+        [
+            piece(0..positive.min(wrap), 0),
+            piece(wrap..positive, 0),
+            piece(positive..wrap, gap),
+            piece(positive.max(wrap)..self.len, gap),
+        ]
+    }
+
+    /// The same within `span` positions from `first`, counted from there, and not from the line's start.
+    pub fn pieces_within(
+        &self,
+        length: usize,
+        first: usize,
+        span: usize,
+    ) -> Vec<(Range<usize>, usize)> {
+        let clipped = |(run, stored): (Range<usize>, usize)| {
+            let (start, end) = (run.start.max(first), run.end.min(first + span));
+            (start < end).then(|| (start - first..end - first, stored + start - run.start))
+        };
+        self.pieces(length).into_iter().filter_map(clipped).collect()
+    }
+}
+
 /// One Stockham step of radix `size` over lines of `length`, itself done in stages in one cube.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub(super) struct Pass {
@@ -108,7 +149,9 @@ pub(super) struct Pass {
     /// The product of the sizes of the passes before.
     pub done: usize,
     pub radices: Arc<[usize]>,
-    pub strided: bool,
+    /// The distance between a line's values in global memory, and between the input's and the maps'.
+    pub inner: usize,
+    pub spacings: [usize; 2],
     pub load: Port,
     pub store: Port,
     /// The bits of an `f64`.
@@ -118,6 +161,9 @@ pub(super) struct Pass {
     pub filters: bool,
     /// Whether the filtered line is transformed back before it is stored.
     pub returns: bool,
+    /// Whether cubes take the lines from last to first. The kernels before and after go forwards,
+    /// so each starts on what the one before it left in cache.
+    pub backwards: bool,
     pub lines: usize,
     pub units: usize,
 }
@@ -127,14 +173,20 @@ impl Pass {
     pub fn fit(&mut self, properties: &DeviceProperties, precision: Precision, total: usize) {
         let hardware = &properties.hardware;
         let most_units = crate::launch::most_units(properties);
-        let per_line = self.size / self.radices[self.radices.len() - 1];
         let across = self.load.across || self.store.across;
+        // Cubes of strided lines are large, and more of them fit if units take several small butterflies.
+        let per_line = self.size / self.radices[if across { self.radices.len() - 1 } else { 0 }];
+        let units = if across { 256 } else { 128 };
         let values = |bytes: usize| if across { bytes / precision.complex_bytes() } else { 1 };
-        let mut lines = values(CACHE_LINE_BYTES).max((256 / per_line + 1).next_power_of_two() / 2);
+        let mut lines =
+            values(CACHE_LINE_BYTES).max((units / per_line + 1).next_power_of_two() / 2);
         let processors = hardware.num_streaming_multiprocessors.unwrap_or(0) as usize;
-        while lines > 1 && lines * self.size > shared_values(properties, precision)
+        let exceeds =
+            |lines: usize, bytes| lines * self.size > shared_values(properties, precision, bytes);
+        while lines > 1 && exceeds(lines, usize::MAX)
             || lines > values(SECTOR_BYTES)
-                && (lines * per_line > most_units
+                && (exceeds(lines, SHARED_BYTES)
+                    || lines * per_line > most_units
                     || lines * per_line > 64 && total / lines < processors)
         {
             lines /= 2;

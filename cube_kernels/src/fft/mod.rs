@@ -4,6 +4,7 @@
 mod butterfly;
 mod layout;
 mod pass;
+mod place;
 
 use std::sync::Arc;
 
@@ -127,7 +128,7 @@ impl<L: Launcher> LineFft<L> {
         let passes = layout::pass_sizes(&launcher.properties(), precision, length, inner > 1)
             .into_iter()
             .map(|size| {
-                let radices = layout::radices(precision, size);
+                let radices = layout::radices(precision, size, launcher.is_cuda());
                 let twiddles = layout::twiddles(&radices, (done > 1).then_some(done * size));
                 done *= size;
                 (radices.into(), upload(&twiddles))
@@ -225,13 +226,18 @@ impl<L: Launcher> LineFft<L> {
                 size,
                 done,
                 radices: radices.clone(),
-                strided: *inner > 1,
+                inner: *inner,
+                spacings: [
+                    if done == 1 { input.spacing } else { 1 },
+                    maps.as_ref().map_or(1, |maps| maps.spacing),
+                ],
                 load,
                 store,
                 scale: self.scale.powi(i32::from(last) + i32::from(returns)).to_bits(),
                 maps: maps.is_some() && done == 1,
                 filters: spectrum.is_some() && last,
                 returns,
+                backwards: *inner == 1 && done == 1,
                 lines: 0,
                 units: 0,
             };
@@ -239,14 +245,11 @@ impl<L: Launcher> LineFft<L> {
             pass.fit(&launcher.properties(), *precision, total);
             let lines = Lines {
                 total,
-                inner: *inner,
                 input_start: source.1,
-                input_spacing: if done == 1 { input.spacing } else { 1 },
                 output_start: target.1,
                 first_vector: *first_vector,
                 coils: maps.as_ref().map_or(0, |maps| maps.coils),
                 map_stack: maps.as_ref().map_or(0, |maps| maps.stack),
-                map_spacing: maps.as_ref().map_or(0, |maps| maps.spacing),
                 rows: spectrum.as_ref().map_or(0, |spectrum| spectrum.rows),
                 spectrum_stack: spectrum.as_ref().map_or(0, |spectrum| spectrum.stack),
             };

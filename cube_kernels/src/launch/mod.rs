@@ -60,6 +60,11 @@ pub trait Launcher: Clone + Send + Sync + 'static {
     fn target(&self) -> Arc<TargetProperties>;
     /// Whether kernels are compiled as CUDA, and so may hold inline PTX.
     fn is_cuda(&self) -> bool;
+    /// Whether it has tensor cores that multiply `f64` faster than its units do. Other generations
+    /// lack the instruction, or run it at a small fraction of the rate.
+    fn multiplies_doubles(&self) -> bool {
+        self.is_cuda() && self.properties().identity.fingerprint == "ptx_sm90"
+    }
     /// Reserves uninitialised memory.
     fn allocate(&self, bytes: usize) -> Self::Buffer;
     /// Copies host memory to the device.
@@ -126,6 +131,12 @@ pub(crate) fn most_units(properties: &DeviceProperties) -> usize {
 pub(crate) fn cube_grid(properties: &DeviceProperties, cubes: usize) -> [u32; 3] {
     let rows = cubes.div_ceil(properties.hardware.max_cube_count.0 as usize);
     [cubes.div_ceil(rows) as u32, rows as u32, 1]
+}
+
+/// The cube's position, counted from the last one.
+#[cube]
+pub(crate) fn cube_from_last() -> usize {
+    max(CUBE_COUNT, CUBE_POS + 1) - (CUBE_POS + 1)
 }
 
 /// Declares a kernel's struct of scalars, which the host fills in as `usize`.

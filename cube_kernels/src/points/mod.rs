@@ -6,6 +6,8 @@
 mod bin;
 mod deal;
 mod extents;
+mod fold;
+mod order;
 mod scan;
 mod turns;
 mod unsort;
@@ -13,7 +15,6 @@ mod weights;
 
 use cubecl::prelude::*;
 
-pub(crate) use deal::CLASSES;
 pub use extents::extents;
 pub(crate) use scan::Starts;
 pub use turns::{Frame, Frames};
@@ -21,11 +22,11 @@ pub(crate) use unsort::unsort;
 pub use weights::Correction;
 
 use crate::clear::counters;
-use crate::launch::{UNITS, launch};
+use crate::launch::{UNITS, launch, scalars};
 use crate::{Launcher, Precision, Slab, Tiling};
-use bin::{Binned, Binning, place, rank};
-use deal::{Dealing, Dealt, deal_points};
-use scan::Section;
+use bin::{Binning, place, rank};
+use deal::{Dealing, deal_points};
+use scan::{Order, Section};
 use weights::{Weighed, Weighing, weigh};
 
 /// A point's first word is its index in the caller's order, and this bit if it is not finite.
@@ -47,8 +48,6 @@ pub(crate) mod item {
     pub const IN_SET: usize = 8;
     pub const WORDS: usize = 9;
 }
-
-type Record = Vector<u32, Const<4>>;
 
 /// Coordinates on the device, `[sets, count, dims]`.
 pub struct Coordinates<'a, B> {
@@ -74,6 +73,8 @@ pub(crate) struct Packing {
     pub padded: [usize; 3],
     /// Whether each point's sorted place is kept too.
     pub gathers: bool,
+    /// Whether an item's points are in the order of their first axis, instead of dealt over banks.
+    pub in_order: bool,
 }
 
 impl Packing {
@@ -84,11 +85,31 @@ impl Packing {
     pub fn words(&self) -> usize {
         1 + self.dims * self.precision.words()
     }
-
-    fn quads(&self) -> usize {
-        self.words().div_ceil(4)
-    }
 }
+
+scalars!(Sorting {
+    /// The points of one set, how many sets there are, and how many the coordinates hold.
+    count,
+    sets,
+    stored_sets,
+    stride,
+    frames,
+    /// The blocks of points in one set, and in one of its chunks.
+    blocks,
+    chunk_blocks,
+    bins,
+    slots,
+    turns,
+    /// Where the table has the starts of the bins, the bin of each item, the starts of whatever is
+    /// counted, and those of each turn's bins.
+    bin_starts,
+    owners,
+    counter_starts,
+    turn_starts,
+    cells0,
+    cells1,
+    cells2,
+});
 
 /// A hash with no pattern that a trajectory would follow.
 #[cube]
@@ -135,21 +156,21 @@ impl<L: Launcher> SortedPoints<L> {
     ) -> Self {
         let Coordinates { buffer: coordinates, count, .. } = *points;
         let (packing, total) = (tiling.packing(), sets * count);
-        let [tiles0, tiles1, tiles2] = tiling.tiles(grid);
-        let chunks = tiling.chunks(count);
+        let (chunks, turns) = (tiling.chunks(count), tiling.turns(count));
         let bins = tiling.bins(grid, count);
         let slots = tiling.slots(grid, count);
         let [cells0, cells1, cells2] = grid;
         let blocks = count.div_ceil(bin::BLOCK);
         let by_item = tiling.deterministic;
+        let binning = Binning { packing, by_item, cuda: launcher.is_cuda() };
         let by_tile = Section { start: 0, sets, bins, slots };
         let reorders = tiling.merges && chunks > 1;
-        let by_bin = if reorders { Section { start: by_tile.end(), ..by_tile } } else { by_tile };
-        let by_counter =
-            if by_item { Section { start: by_bin.end(), bins: slots, ..by_bin } } else { by_bin };
-        let sizes = Binned {
-            cubes: sets * blocks,
+        let by_bin = by_tile.next_if(reorders, bins);
+        let by_counter = by_bin.next_if(by_item, slots);
+        let by_turn = by_counter.next_if(turns > 1, turns * bins);
+        let sizes = Sorting {
             count,
+            sets,
             stored_sets: points.sets,
             stride: points.stride,
             frames: frames.len,
@@ -157,60 +178,70 @@ impl<L: Launcher> SortedPoints<L> {
             chunk_blocks: blocks.div_ceil(chunks),
             bins,
             slots,
+            turns,
             bin_starts: by_bin.start,
+            owners: by_bin.owners(),
             counter_starts: by_counter.start,
+            turn_starts: by_turn.start,
             cells0,
             cells1,
             cells2,
         };
-        let (frames, cubes) = (&frames.buffer, sizes.cubes);
-        let table = launcher.allocate(8 * by_counter.end());
-        let ranks = launcher.allocate(4 * total);
-        let records = launcher.allocate(16 * packing.quads() * total);
-        let sorted = launcher.allocate(4 * packing.words() * total);
-        let dealt = launcher.allocate(if tiling.gathers { 4 * total } else { 0 });
+        let (frames, cubes) = (&frames.buffer, sets * blocks);
+        let table = launcher.allocate(8 * by_turn.end());
+        let ranks = launcher.allocate(8 * total);
+        let indices = launcher.allocate(4 * total);
+        let undealt = launcher.allocate(if tiling.gathers { 4 * total } else { 0 });
         let items = launcher.allocate(4 * item::WORDS * sets * slots);
 
         // SAFETY: a folded coordinate is a cell of the grid whatever its bits, so every bin is
         // below `bins`. Ranks and starts come from the same counters, so they are a permutation,
         // and `Tiling::slots` bounds the items. The first tally does not read the table.
-        unsafe {
+        let sorted = unsafe {
             let tally = |by_item, per_set| {
                 let counts = counters(launcher, sets * per_set);
                 launch!(
                     launcher, rank::Rank[packing.precision], cubes: cubes, units: UNITS,
                     reads: [coordinates, frames, if by_item { &table } else { frames }], writes: [&counts, &ranks],
-                    sizes, Binning { packing, by_item },
+                    sizes, Binning { by_item, ..binning },
                 );
                 counts
             };
             let counts = tally(false, bins);
-            by_bin.scan(launcher, &counts, 1, tiling.item_points, &table);
+            by_bin.scan(launcher, &counts, Order::AsCounted, tiling.item_points, &table);
             if reorders {
-                by_tile.scan(launcher, &counts, chunks, tiling.item_points, &table);
+                by_tile.scan(
+                    launcher,
+                    &counts,
+                    Order::ByTile { chunks },
+                    tiling.item_points,
+                    &table,
+                );
+            }
+            if turns > 1 {
+                by_turn.scan(launcher, &counts, Order::InTurns(turns), tiling.item_points, &table);
             }
             if by_item {
-                by_counter.scan(launcher, &tally(true, slots), 1, count, &table);
+                by_counter.scan(launcher, &tally(true, slots), Order::AsCounted, count, &table);
             }
             launch!(
-                launcher, place::Place[packing.precision], cubes: cubes, units: UNITS,
-                reads: [coordinates, frames, &table], writes: [&ranks, &records],
-                sizes, Binning { packing, by_item },
+                launcher, place::Place, cubes: cubes, units: UNITS,
+                reads: [&ranks, &table], writes: [&indices, &undealt], sizes, binning,
             );
-            let (bin_starts, owners, item_starts) =
-                (by_bin.start, by_bin.owners(), by_counter.start);
+            drop(ranks);
+            let sorted = launcher.allocate(4 * packing.words() * total);
             launch!(
-                launcher, deal_points::DealPoints, cubes: sets * slots, units: UNITS,
-                reads: [&records, &table], writes: [&items, &sorted, &dealt],
-                Dealt { sets, count, bins, slots, tiles0, tiles1, tiles2, bin_starts, owners, item_starts },
-                Dealing { packing, capacity: tiling.item_points + deal::JITTER, by_item },
+                launcher, deal_points::DealPoints[packing.precision], cubes: sets * slots, units: UNITS,
+                reads: [coordinates, frames, &table], writes: [&indices, &items, &sorted],
+                sizes, Dealing::new(binning, tiling.item_points),
             );
-        }
+            sorted
+        };
         let places = tiling.gathers.then(|| {
             let (places, slab) =
                 (launcher.allocate(4 * total), Slab { first_set: 0, sets, stack: 1 });
-            // SAFETY: `ranks` now holds each point's place before dealing, which indexes `dealt`.
-            unsafe { unsort(launcher, 1, slab, count, &ranks, &dealt, (&places, 0)) };
+            // SAFETY: dealing left in `indices` where the point at each place went.
+            unsafe { unsort(launcher, 1, slab, count, &undealt, &indices, (&places, 0)) };
             places
         });
         let (launcher, tiling) = (launcher.clone(), tiling.clone());

@@ -42,7 +42,7 @@ pub(super) fn interpolate_tile<F: Real>(
 }
 
 #[cube]
-fn load<F: Real>(
+pub(super) fn load<F: Real>(
     work: &Work,
     grid: &[Pair<F>],
     tile: &mut Shared<[Pair<F>]>,
@@ -137,8 +137,7 @@ fn read<F: Real>(
         for vector in 0..vectors {
             if vector < live {
                 let sum = Cx::<F>::new(sums[2 * vector], sums[2 * vector + 1]);
-                let index = if comptime![job.tiling.gathers] { work.within_set(slot) } else { tag };
-                let address = work.value_address(index, vector);
+                let address = work.result_address(slot, tag, vector, job.tiling.gathers);
                 let mut value =
                     weighted::<F>(sum, weights, slot, tag, comptime![job.clone()]).pair();
                 if work.skipped > 0 {

@@ -2,7 +2,9 @@
 
 mod interpolate;
 mod merge;
+mod queue;
 mod scale;
+mod sheets;
 mod slopes;
 mod spread;
 mod sums;
@@ -20,11 +22,15 @@ use crate::points::unsort;
 use crate::{Launcher, SortedPoints, Span, clear};
 use interpolate::interpolate_tile;
 use merge::{FEW_ITEMS, Merged, merge_tiles, sum_crowded};
+use sheets::{interpolate_sheets, spread_sheets};
 use spread::{spread_to_grid, spread_to_tiles};
 use work::{Batch, Job};
 
 /// The most cubes for the work items of one set: many times what a device runs at once.
 const MOST_SHARES: usize = 1 << 14;
+
+/// The registers in which a unit keeps values, so as not to gather them a second time.
+const HELD_WORDS: usize = 16;
 
 /// The vectors of one launch: `stack` consecutive ones for each of `sets` point sets.
 #[derive(Clone, Copy, Debug)]
@@ -71,11 +77,16 @@ impl<L: Launcher> SortedPoints<L> {
         unsafe {
             if !tiling.merges {
                 clear(launcher, precision, grid, vectors * self.grid.iter().product::<usize>());
-                launch!(
-                    launcher, spread_to_grid::SpreadToGrid[precision], cubes: batch.cubes, units: tiling.units,
-                    reads: [items, sorted, weights, &values], writes: [&target], batch, job,
-                );
-                return;
+                return match tiling.sheets {
+                    true => launch!(
+                        launcher, spread_sheets::SpreadSheets, cubes: batch.cubes, units: tiling.units,
+                        reads: [items, sorted, weights, &values], writes: [&target], batch, job,
+                    ),
+                    false => launch!(
+                        launcher, spread_to_grid::SpreadToGrid[precision], cubes: batch.cubes, units: tiling.units,
+                        reads: [items, sorted, weights, &values], writes: [&target], batch, job,
+                    ),
+                };
             }
             let scratch = vectors * tiling.scratch(self.grid, self.count);
             let tiles = launcher.allocate(scratch * precision.complex_bytes());
@@ -123,12 +134,18 @@ impl<L: Launcher> SortedPoints<L> {
             self.job(slab, conjugate, slope, whole.as_ref().unwrap_or(&values), &grid);
         // SAFETY: as in `spread`.
         unsafe {
-            launch!(
-                launcher, interpolate_tile::InterpolateTile[tiling.precision],
-                cubes: batch.cubes, units: tiling.units,
-                reads: [items, sorted, self.weights.as_ref().unwrap_or(&grid), &grid],
-                writes: [&target], batch, job,
-            );
+            let weights = self.weights.as_ref().unwrap_or(&grid);
+            match tiling.sheets {
+                true => launch!(
+                    launcher, interpolate_sheets::InterpolateSheets, cubes: batch.cubes, units: tiling.units,
+                    reads: [items, sorted, weights, &grid], writes: [&target], batch, job,
+                ),
+                false => launch!(
+                    launcher, interpolate_tile::InterpolateTile[tiling.precision],
+                    cubes: batch.cubes, units: tiling.units,
+                    reads: [items, sorted, weights, &grid], writes: [&target], batch, job,
+                ),
+            }
             if let Some((places, staged)) = &staged {
                 let (output, start) = values.bind(launcher, tiling.precision);
                 unsort(
@@ -178,12 +195,13 @@ impl<L: Launcher> SortedPoints<L> {
             cells1,
             cells2,
         };
+        let held = HELD_WORDS / (2 * tiling.precision.words() * tiling.vectors);
         let job = Job {
+            held: held.min(tiling.item_points.div_ceil(tiling.units)),
             tiling,
             weights: self.weights.as_ref().map(|_| conjugate),
             slope,
             cuda: self.launcher.is_cuda(),
-
             planes: self.launcher.properties().features.plane.contains(Plane::Ops),
         };
         (batch, job, [values_buffer, grid_buffer])

@@ -1,23 +1,23 @@
 //! The gradient by points in one pass over a grid: its slope along every axis at each point, times
 //! the conjugate of that point's value.
 //!
-//! The slopes' taps reach one cell further each way than the window. Rows and planes of the wider
-//! tile are spaced so that points keep the banks that they were dealt for.
+//! The points' tiling is that of a window two cells wider, whose slopes are the ones wanted.
 
 use cubecl::prelude::*;
 
-use super::work::{Batch, Job, Share, Work, small, taps, weighted};
+use super::interpolate::load;
+use super::work::{Batch, Footprint, Job, Share, Work, small, taps, weighted};
 use super::{Slab, Tiling};
 use crate::complex::{Cx, Pair};
-use crate::launch::{UNITS, launch, most_units, scalars};
-use crate::points::{CLASSES, INDEX_MASK};
+use crate::launch::{UNITS, launch, scalars};
+use crate::points::INDEX_MASK;
 use crate::real::{Real, constant};
 use crate::{Constants, Launcher, SortedPoints, Span};
 
 /// How to differentiate a grid.
 pub struct Slopes {
-    /// As [`Tiling::taps`], for a window two cells wider whose slopes are the ones wanted.
-    pub integrals: Constants,
+    /// As [`Tiling::taps`], for the axes that are not differentiated: two cells narrower.
+    pub window: Constants,
     /// What the slope per cell along each axis is multiplied by.
     pub factors: Constants,
 }
@@ -25,52 +25,28 @@ pub struct Slopes {
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 struct Wide {
     job: Job,
-    integrals: Constants,
+    window: Constants,
 }
 
 impl Wide {
-    fn along(&self, axis: usize) -> Job {
+    fn slopes_along(&self, axis: usize) -> Job {
+        Job { slope: (axis + self.job.tiling.dims).checked_sub(3), ..self.job.clone() }
+    }
+
+    fn narrow(&self) -> Job {
         let Job { tiling, .. } = &self.job;
         let tiling =
-            Tiling { width: tiling.width + 2, taps: self.integrals.clone(), ..tiling.clone() };
-        Job { slope: Some(axis + tiling.dims - 3), tiling, ..self.job.clone() }
+            Tiling { width: tiling.width - 2, taps: self.window.clone(), ..tiling.clone() };
+        Job { tiling, ..self.job.clone() }
     }
-}
-
-/// The wide tile's size along each axis, and the distances between its planes and between its rows.
-fn layout(tiling: &Tiling) -> ([usize; 3], [usize; 2]) {
-    let padded = tiling.padded();
-    let sizes: [usize; 3] =
-        std::array::from_fn(|axis| padded[axis] + if tiling.reach(axis) > 1 { 2 } else { 0 });
-    let row = padded[2] + CLASSES;
-    (
-        sizes,
-        [
-            padded[1] * padded[2]
-                + (sizes[1] * row - padded[1] * padded[2]).next_multiple_of(CLASSES),
-            row,
-        ],
-    )
-}
-
-fn tile_len(tiling: &Tiling) -> usize {
-    let (sizes, [plane, _]) = layout(tiling);
-    sizes[0] * plane
 }
 
 impl<L: Launcher> SortedPoints<L> {
-    /// Whether [`slopes`](Self::slopes) can run, which takes a larger tile.
-    pub fn has_room_for_slopes(&self) -> bool {
-        let bytes =
-            self.tiling.vectors * tile_len(&self.tiling) * self.tiling.precision.complex_bytes();
-        self.tiling.dims > 1 && bytes <= self.launcher.properties().hardware.max_shared_memory_size
-    }
-
     /// Sums `Re(conj(values) * slope of grid)` over the slab's stack into `gradient`, which is
     /// `[sets, count, dims]` for all sets. Unless it `continues`, earlier sums are overwritten.
     ///
     /// # Safety
-    /// As for [`spread`](Self::spread), and there must be room for slopes.
+    /// As for [`spread`](Self::spread), and the tiling must have one layer and two or three axes.
     pub unsafe fn slopes(
         &self,
         slopes: &Slopes,
@@ -81,12 +57,8 @@ impl<L: Launcher> SortedPoints<L> {
         gradient: &L::Buffer,
     ) {
         let Self { launcher, items, sorted, count, .. } = self;
-        let (batch, mut job, [values, grid]) = self.job(slab, false, None, &values, &grid);
+        let (batch, job, [values, grid]) = self.job(slab, false, None, &values, &grid);
         let Tiling { precision, dims, .. } = job.tiling;
-        let hardware = &launcher.properties().hardware;
-        if 4 * tile_len(&job.tiling) * precision.complex_bytes() > hardware.max_shared_memory_size {
-            job.tiling.units = most_units(&launcher.properties());
-        }
         let (groups, total) = (batch.groups, slab.sets * count);
         let partial = launcher.allocate(total * groups * dims * precision.complex_bytes() / 2);
         let sizes = Summed {
@@ -96,13 +68,13 @@ impl<L: Launcher> SortedPoints<L> {
             first_set: slab.first_set,
             continues: continues.into(),
         };
-        // SAFETY: as in `spread`; the wide tile wraps onto the grid too, and `partial` has `dims`
+        // SAFETY: as in `spread`; `partial` has `dims`
         // reals for each point and group.
         unsafe {
             launch!(
                 launcher, read_slopes::ReadSlopes[precision], cubes: batch.cubes, units: job.tiling.units,
                 reads: [items, sorted, &grid, &values], writes: [&partial],
-                batch, Wide { job, integrals: slopes.integrals.clone() },
+                batch, Wide { job, window: slopes.window.clone() },
             );
             launch!(
                 launcher, sum_slopes::SumSlopes[precision], cubes: total.div_ceil(UNITS), units: UNITS,
@@ -124,11 +96,11 @@ fn read_slopes<F: Real>(
     #[comptime] wide: Wide,
 ) {
     let tiling = comptime![wide.job.tiling.clone()];
-    let (dims, vectors, len) = comptime![(tiling.dims, tiling.vectors, tile_len(&tiling))];
+    let (dims, vectors, len) = comptime![(tiling.dims, tiling.vectors, tiling.cells())];
     let mut tile = Shared::<[Pair<F>]>::new_slice(comptime![vectors * len]);
     let share = Share::of_cube(items, batch, vectors);
     for item in share.first_item..share.end_item {
-        let work = Work::new(items, item * tiling.layers, share, batch, comptime![tiling.clone()]);
+        let work = Work::new(items, item, share, batch, comptime![tiling.clone()]);
         load::<F>(&work, grid, &mut tile, comptime![tiling.clone()]);
         sync_cube();
         for slot in range_stepped(work.start + UNIT_POS as usize, work.end, tiling.units) {
@@ -160,47 +132,54 @@ fn read_slopes<F: Real>(
     }
 }
 
+/// A point's taps across its planes.
+#[derive(CubeType)]
+struct Across<F: Real> {
+    middle: Array<F>,
+    inner: Array<F>,
+    middle_slopes: Array<F>,
+    inner_slopes: Array<F>,
+    #[cube(comptime)]
+    tiling: Tiling,
+}
+
 #[cube]
-fn load<F: Real>(
-    work: &Work,
-    grid: &[Pair<F>],
-    tile: &mut Shared<[Pair<F>]>,
-    #[comptime] tiling: Tiling,
-) {
-    let (sizes, strides) = comptime![layout(&tiling)];
-    let (first_axis, len) = comptime![(3 - tiling.dims, tile_len(&tiling))];
-    let slice = comptime![sizes[first_axis + 1..].iter().product::<usize>()];
-    let per_step = comptime![(tiling.units / slice).max(1)];
-    for lane in range_stepped(UNIT_POS as usize, comptime![slice * per_step], tiling.units) {
-        let (row, cell) = (lane % slice / comptime![sizes[2]], lane % comptime![sizes[2]]);
-        let mut column = work.wrapped_before(cell, 2usize);
-        if comptime![tiling.dims == 3] {
-            column += work.wrapped_before(row, 1usize) * work.cells(2usize);
-        }
-        let mut loaded = Sequence::<Pair<F>>::new();
-        let steps = comptime![sizes[first_axis].div_ceil(per_step)];
+impl<F: Real> Across<F> {
+    /// The value of the plane whose wide window starts at `start`, and if it is `sloped` its slopes
+    /// along the middle and the inner axis.
+    fn read(
+        &self,
+        tile: &Shared<[Pair<F>]>,
+        start: usize,
+        #[comptime] sloped: bool,
+    ) -> (Pair<F>, Pair<F>, Pair<F>) {
+        let (width, stride) = comptime![(self.tiling.width, self.tiling.padded()[2])];
+        let zero = Pair::<F>::new(constant::<F>(comptime![-0.0]));
+        let mut value = zero;
+        let mut by_middle = zero;
+        let mut by_inner = zero;
         #[unroll]
-        for step in 0..steps {
-            let index = min(lane / slice + step * per_step, comptime![sizes[first_axis] - 1]);
-            let cell =
-                work.wrapped_before(index, first_axis) * work.slice_cells(tiling.dims) + column;
+        for row in comptime![usize::from(!sloped)]..comptime![width - usize::from(!sloped)] {
+            let inside = comptime![row > 0 && row + 1 < width];
+            let margin = comptime![usize::from(!(inside && sloped))];
+            let mut along = zero;
+            let mut slope = zero;
             #[unroll]
-            for vector in 0..tiling.vectors {
-                loaded.push(grid[work.grid_address(cell, vector)]);
-            }
-        }
-        #[unroll]
-        for step in 0..steps {
-            let index = lane / slice + step * per_step;
-            if index < comptime![sizes[first_axis]] {
-                let at =
-                    index * comptime![strides[first_axis]] + row * comptime![strides[1]] + cell;
-                #[unroll]
-                for vector in 0..tiling.vectors {
-                    tile[vector * len + at] = loaded[comptime![step * tiling.vectors + vector]];
+            for column in margin..comptime![width - margin] {
+                let cell = tile[start + comptime![row * stride + column]];
+                if comptime![column > 0 && column + 1 < width] {
+                    along += cell * Pair::<F>::new(self.inner[comptime![column - 1]]);
                 }
+                slope += cell * Pair::<F>::new(self.inner_slopes[column]);
+            }
+            by_middle += along * Pair::<F>::new(self.middle_slopes[row]);
+            if inside {
+                let tap = Pair::<F>::new(self.middle[comptime![row - 1]]);
+                value += along * tap;
+                by_inner += slope * tap;
             }
         }
+        (value, by_middle, by_inner)
     }
 }
 
@@ -216,63 +195,44 @@ fn at_point<F: Real>(
     #[comptime] wide: Wide,
 ) -> Array<F> {
     let tiling = comptime![wide.job.tiling.clone()];
-    let (width, strides, len) = comptime![(tiling.width + 2, layout(&tiling).1, tile_len(&tiling))];
-    let (first0, outer) = taps::<F>(sorted, slot, total, 0usize, comptime![wide.job.clone()]);
-    let (first1, middle) = taps::<F>(sorted, slot, total, 1usize, comptime![wide.job.clone()]);
-    let (first2, inner) = taps::<F>(sorted, slot, total, 2usize, comptime![wide.job.clone()]);
-    let (_, outer_slopes) =
-        taps::<F>(sorted, slot, total, 0usize, comptime![wide.along(3 - tiling.dims)]);
-    let (_, middle_slopes) = taps::<F>(sorted, slot, total, 1usize, comptime![wide.along(1)]);
-    let (_, inner_slopes) = taps::<F>(sorted, slot, total, 2usize, comptime![wide.along(2)]);
+    let narrow = Footprint::<F>::of(sorted, slot, total, comptime![wide.narrow()]);
+    let (first0, outer_slopes) =
+        taps::<F>(sorted, slot, total, 0usize, comptime![wide.slopes_along(0)]);
+    let (first1, middle_slopes) =
+        taps::<F>(sorted, slot, total, 1usize, comptime![wide.slopes_along(1)]);
+    let (first2, inner_slopes) =
+        taps::<F>(sorted, slot, total, 2usize, comptime![wide.slopes_along(2)]);
+    let across = Across::<F> {
+        middle: narrow.middle,
+        inner: narrow.inner,
+        middle_slopes,
+        inner_slopes,
+        tiling: comptime![tiling.clone()],
+    };
+    let (row, plane) = comptime![(tiling.padded()[2], tiling.padded()[1] * tiling.padded()[2])];
+    let (corner, margin) = (first0 * plane + first1 * row + first2, comptime![tiling.dims - 2]);
 
     let mut sums = Array::<F>::new(3usize);
     #[unroll]
     for axis in 0..3usize {
         sums[axis] = F::new(0.0f32);
     }
-    let margin = comptime![tiling.dims - 2];
-    for plane in 0..work.reach(comptime![margin == 0], 1usize) + 2 * margin {
-        let start = small(
-            (first0 + plane) * comptime![strides[0]] + first1 * comptime![strides[1]] + first2,
-        );
-        let tap = plane - margin;
-        let reach = comptime![tiling.reach(0)];
-        let outer_tap = select(tap < reach, outer[min(tap, reach - 1)], F::new(0.0f32));
-        #[unroll]
-        for vector in 0..tiling.vectors {
-            let zero = Pair::<F>::new(F::new(0.0f32));
-            let mut value = zero;
-            let mut by_middle = zero;
-            let mut by_inner = zero;
-            #[unroll]
-            for row in 0..width {
-                let first = start + comptime![vector * len + row * strides[1]];
-                let inside = comptime![row > 0 && row + 1 < width];
-                let mut along = zero;
-                let mut slope = zero;
-                #[unroll]
-                for column in
-                    comptime![usize::from(!inside)]..comptime![width - usize::from(!inside)]
-                {
-                    let cell = tile[first + column];
-                    if comptime![column > 0 && column + 1 < width] {
-                        along += cell * Pair::<F>::new(inner[comptime![column - 1]]);
-                    }
-                    if inside {
-                        slope += cell * Pair::<F>::new(inner_slopes[column]);
-                    }
-                }
-                by_middle += along * Pair::<F>::new(middle_slopes[row]);
-                if inside {
-                    let tap = Pair::<F>::new(middle[comptime![row - 1]]);
-                    value += along * tap;
-                    by_inner += slope * tap;
-                }
-            }
+    #[unroll]
+    for vector in 0..tiling.vectors {
+        let (weight, corner) = (weights[vector], corner + comptime![vector * tiling.cells()]);
+        for inside in 0..work.reach(comptime![margin == 0], 1usize) - 2 * margin {
+            let (value, by_middle, by_inner) =
+                across.read(tile, small(corner + (inside + margin) * plane), true);
             // The weights come last, so that their loads have had time to arrive.
-            sums[0] = fma(weights[vector].dot(value), outer_slopes[plane], sums[0]);
-            sums[1] = fma(weights[vector].dot(by_middle), outer_tap, sums[1]);
-            sums[2] = fma(weights[vector].dot(by_inner), outer_tap, sums[2]);
+            sums[0] = fma(weight.dot(value), outer_slopes[inside + margin], sums[0]);
+            sums[1] = fma(weight.dot(by_middle), narrow.outer[inside], sums[1]);
+            sums[2] = fma(weight.dot(by_inner), narrow.outer[inside], sums[2]);
+        }
+        #[unroll]
+        for end in 0..2 * margin {
+            let outside = comptime![end * (tiling.width - 1)];
+            let (value, _, _) = across.read(tile, small(corner + outside * plane), false);
+            sums[0] = fma(weight.dot(value), outer_slopes[outside], sums[0]);
         }
     }
     sums

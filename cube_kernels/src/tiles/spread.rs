@@ -2,10 +2,12 @@
 
 use cubecl::prelude::*;
 
+use super::queue::Queue;
 use super::scale::Magnitudes;
 use super::sums::Sums;
 use super::tiling::FULL_SCALE;
-use super::work::{Batch, Footprint, Job, Share, Sweep, Work, weighted};
+use super::work::{Batch, Footprint, Job, Share, Sweep, Work};
+use crate::atomics::accumulate;
 use crate::complex::{Cx, Pair};
 use crate::real::{Real, constant, magnitude_word};
 
@@ -37,7 +39,11 @@ pub(super) fn spread_to_grid<F: Real>(
                     for vector in 0..job.tiling.vectors {
                         let value = tile.value(vector, lane + step * comptime![sweep.lanes()]);
                         if magnitude_word::<F>(value) != 0 && vector < share.live {
-                            grid[2 * work.grid_address(cell, vector) + lane % 2].fetch_add(value);
+                            accumulate::<F>(
+                                &grid[2 * work.grid_address(cell, vector) + lane % 2],
+                                value,
+                                job.cuda,
+                            );
                         }
                     }
                 }
@@ -97,19 +103,11 @@ impl<F: Real> Tile<F> {
     ) -> Tile<F> {
         let vectors = comptime![job.tiling.vectors];
         let padded = comptime![job.tiling.padded()];
-        let sums = Sums::zeroed(comptime![job.clone()]);
         let first_slot = work.start + UNIT_POS as usize;
+        let mut queue = Queue::<F>::request(work, sorted, values, comptime![job.clone()]);
+        let sums = Sums::zeroed(comptime![job.clone()]);
         let mut magnitudes = Magnitudes::<F>::new(comptime![job.clone()]);
-        for slot in range_stepped(first_slot, work.end, job.tiling.units) {
-            let tag = sorted[slot];
-            #[unroll]
-            for vector in 0..vectors {
-                magnitudes.add(
-                    vector,
-                    gather::<F>(work, weights, values, slot, tag, vector, comptime![job.clone()]),
-                );
-            }
-        }
+        queue.measure(work, sorted, weights, values, &mut magnitudes);
         let bounds = magnitudes.bounds(&sums, work.end - work.start);
         let mut inverses = Sequence::<F>::new();
         #[unroll]
@@ -120,14 +118,11 @@ impl<F: Real> Tile<F> {
         // Half of a plane adds imaginary parts first, so that one instruction uses every bank.
         let swap = UNIT_POS as usize / 16 % 2;
         for slot in range_stepped(first_slot, work.end, job.tiling.units) {
-            let tag = sorted[slot];
+            let next = queue.take(work, sorted, weights, values, slot);
             let mut terms = Sequence::<Cx<F>>::new();
             #[unroll]
             for vector in 0..vectors {
-                let value =
-                    gather::<F>(work, weights, values, slot, tag, vector, comptime![job.clone()])
-                        .scaled(inverses[vector])
-                        .scaled(constant::<F>(FULL_SCALE));
+                let value = next[vector].scaled(inverses[vector]).scaled(constant::<F>(FULL_SCALE));
                 let first = select(swap == 0, value.re, value.im);
                 terms.push(Cx::<F>::new(first, select(swap == 0, value.im, value.re)));
             }
@@ -183,17 +178,4 @@ impl<F: Real> Tile<F> {
             self.sums.total::<F>(vector, real) * constant::<F>(comptime![1.0 / FULL_SCALE]);
         fraction * self.bounds[vector]
     }
-}
-
-#[cube]
-fn gather<F: Real>(
-    work: &Work,
-    weights: &[Pair<F>],
-    values: &[Pair<F>],
-    slot: usize,
-    tag: u32,
-    #[comptime] vector: usize,
-    #[comptime] job: Job,
-) -> Cx<F> {
-    weighted::<F>(Cx::<F>::load(values[work.value_address(tag, vector)]), weights, slot, tag, job)
 }

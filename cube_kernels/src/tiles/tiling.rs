@@ -1,5 +1,7 @@
 //! The compile-time shape of spreading and interpolation.
 
+use super::sheets;
+use crate::launch::UNITS;
 use crate::points::{Packing, item};
 use crate::real::WORD_SHIFTS;
 use crate::{Constants, Precision};
@@ -8,6 +10,8 @@ use crate::{Constants, Precision};
 pub(super) const FULL_SCALE: f64 = 0.98 * (1 << 22) as f64;
 /// How many full-scale terms a 32-bit sum holds.
 pub(super) const HEADROOM: usize = 512;
+
+const MOST_TURNS: usize = 16;
 
 /// How a grid is cut into tiles, and how one cube handles a tile. Arrays have three axes; the
 /// leading ones have size 1 where `dims` is smaller.
@@ -34,6 +38,8 @@ pub struct Tiling {
     /// About how many of the caller's consecutive points are sorted together, so that their values
     /// stay in cache.
     pub chunk_points: usize,
+    /// Whether each chunk has bins of its own. If not, only the items of crowded tiles follow the chunks.
+    pub splits: bool,
     /// The 32-bit words of a fixed-point sum: up to 2 for `f32`, and 3 for `f64`.
     pub words: usize,
     /// The most vectors that share a cube, and so the window's taps.
@@ -43,11 +49,21 @@ pub struct Tiling {
     /// Whether cubes write whole tiles for a second kernel to add up, instead of adding to the
     /// grid with floating-point atomics.
     pub merges: bool,
+    /// Whether tiles are pencils of [`Self::pencil`], for the tensor cores of a device that
+    /// [has them](crate::Launcher::multiplies_doubles). Needs `f64`, three axes, one layer,
+    /// one vector, and no `merges`.
+    pub sheets: bool,
     /// Whether results must repeat bit for bit. Needs `merges`.
     pub deterministic: bool,
 }
 
 impl Tiling {
+    /// The tile for `sheets` that is `length` cells long, at most 256.
+    pub fn pencil(&self, length: usize) -> [usize; 3] {
+        let across = sheets::SIDE + 1 - self.width;
+        [length, across, across]
+    }
+
     /// The window's width along `axis`.
     pub fn reach(&self, axis: usize) -> usize {
         if axis + self.dims < 3 { 1 } else { self.width }
@@ -70,7 +86,10 @@ impl Tiling {
 
     /// The shared memory that the hungrier of the two kernels needs.
     pub fn shared_bytes(&self) -> usize {
-        self.vectors * (8 * self.words.max(self.precision.words()) * self.layer_cells() + 4)
+        if self.sheets {
+            return sheets::shared_bytes(self);
+        }
+        self.vectors * 8 * self.words.max(self.precision.words()) * self.layer_cells() + 32
     }
 
     /// How many tiles cover `grid` along each axis.
@@ -80,7 +99,17 @@ impl Tiling {
 
     /// How many chunks `count` points are sorted in.
     pub fn chunks(&self, count: usize) -> usize {
-        count.div_ceil(self.chunk_points).max(1)
+        if self.splits { count.div_ceil(self.chunk_points).max(1) } else { 1 }
+    }
+
+    /// In how many turns the items of `count` points are visited. A crowded tile's are in the
+    /// caller's order, and each turn takes its share of them.
+    pub(crate) fn turns(&self, count: usize) -> usize {
+        if self.splits || self.deterministic {
+            1
+        } else {
+            count.div_ceil(self.chunk_points).clamp(1, MOST_TURNS)
+        }
     }
 
     /// How many bins `count` points are sorted into: each tile of each chunk.
@@ -100,8 +129,9 @@ impl Tiling {
 
     /// The bytes of the largest buffer that sorting `sets` sets, or spreading a vector, allocates.
     pub fn largest_buffer(&self, grid: [usize; 3], sets: usize, count: usize) -> usize {
-        let records = 4 * self.packing().words().next_multiple_of(4) * count;
-        let tables = 16 * (self.bins(grid, count) + 2) + 4 * item::WORDS * self.slots(grid, count);
+        let records = 4 * self.packing().words() * count;
+        let starts = 8 * (1 + self.turns(count)) * (self.bins(grid, count) + 2) + 8 * UNITS;
+        let tables = starts + 4 * item::WORDS * self.slots(grid, count);
         let scratch = self.scratch(grid, count) * self.precision.complex_bytes();
         records.max(tables).saturating_mul(sets).max(scratch)
     }
@@ -109,6 +139,9 @@ impl Tiling {
     /// The worst rms rounding error of a spread term, over the rms of the values. That is when one
     /// value dwarfs the rest of its work item, and so sets the scale for all.
     pub fn rounding(&self) -> f64 {
+        if self.sheets {
+            return f64::EPSILON;
+        }
         let points = self.item_points as f64;
         let margin = if self.deterministic { (points / HEADROOM as f64).max(1.0) } else { 1.0 };
         let step = margin / FULL_SCALE / f64::from(1 << WORD_SHIFTS[self.words - 1]);
@@ -122,6 +155,7 @@ impl Tiling {
             tile: self.tile,
             padded: self.padded(),
             gathers: self.gathers,
+            in_order: self.sheets,
         }
     }
 

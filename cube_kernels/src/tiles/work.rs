@@ -22,6 +22,8 @@ pub(super) struct Job {
     pub slope: Option<usize>,
     pub cuda: bool,
     pub planes: bool,
+    /// How many of its points' values a unit keeps in registers while it spreads.
+    pub held: usize,
 }
 
 impl Job {
@@ -209,6 +211,17 @@ impl Work {
         self.batch.values_start + index * self.batch.values_spacing
     }
 
+    /// Where interpolation puts a point's result.
+    pub fn result_address(
+        &self,
+        slot: usize,
+        tag: u32,
+        #[comptime] vector: usize,
+        #[comptime] gathers: bool,
+    ) -> usize {
+        self.value_address(if gathers { self.within_set(slot) } else { tag }, vector)
+    }
+
     pub fn grid_address(&self, grid_cell: usize, #[comptime] vector: usize) -> usize {
         let cells = self.batch.cells0 * self.batch.cells1 * self.batch.cells2;
         self.batch.grid_start + (self.vector(vector) * cells + grid_cell) * self.batch.grid_spacing
@@ -219,18 +232,10 @@ impl Work {
     }
 
     /// Where on the periodic grid a cell of the padded tile lies, along `axis`.
-    fn wrapped(&self, cell: usize, #[comptime] axis: usize) -> usize {
+    pub fn wrapped(&self, cell: usize, #[comptime] axis: usize) -> usize {
         let unwrapped = self.origin[axis] + cell;
         // On a grid smaller than the tile, cells that no window reaches would wrap twice.
         min(min(unwrapped, unwrapped - self.cells(axis)), self.cells(axis) - 1)
-    }
-
-    /// The same for a tile that starts one cell earlier.
-    pub fn wrapped_before(&self, cell: usize, #[comptime] axis: usize) -> usize {
-        let (after, cells) = (self.origin[axis] + cell, self.cells(axis));
-        let once = select(after == 0, cells, after) - 1;
-        let twice = min(once, once - cells);
-        min(min(twice, twice - cells), cells - 1)
     }
 
     /// From a cell's place within a slice of the tile to its place within a slice of the grid.
@@ -247,7 +252,7 @@ impl Work {
     }
 
     /// The cells in one slice of the grid's first axis.
-    pub fn slice_cells(&self, #[comptime] dims: usize) -> usize {
+    fn slice_cells(&self, #[comptime] dims: usize) -> usize {
         let mut cells = 1usize;
         #[unroll]
         for axis in comptime![4 - dims]..3usize {

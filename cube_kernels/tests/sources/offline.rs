@@ -64,7 +64,7 @@ fn numbers(count: usize) -> Constants {
     (1..=count).map(|index| 0.7 / index as f64).collect()
 }
 
-fn grid_points(launcher: &Offline, precision: Precision, dims: usize) {
+fn grid_points(launcher: &Offline, precision: Precision, dims: usize, sheets: bool) {
     let (width, count) = (5, 100_000);
     let tiling = Tiling {
         precision,
@@ -76,12 +76,16 @@ fn grid_points(launcher: &Offline, precision: Precision, dims: usize) {
         units: 256,
         item_points: 1024,
         chunk_points: count / 2,
+        splits: dims == 1,
+        sheets: false,
         words: if dims == 1 { precision.words() + 1 } else { precision.words() },
         vectors: if dims == 2 { 2 } else { 1 },
         gathers: dims == 1,
         merges: dims == 1,
         deterministic: dims == 1,
     };
+    let pencil = Tiling { tile: tiling.pencil(64), layers: 1, sheets, ..tiling.clone() };
+    let tiling = if sheets { pencil } else { tiling };
     let grid = std::array::from_fn(|axis| if axis + dims < 3 { 1 } else { 64 });
     let points = Coordinates { buffer: MEMORY, sets: 1, count, dims, stride: dims };
     let frame = |_| Frame { bits: [0; _], exponent: 0, negative: false, offset: 0 };
@@ -97,8 +101,10 @@ fn grid_points(launcher: &Offline, precision: Precision, dims: usize) {
         }
         sorted.spread(slab, true, all(), all());
         sorted.interpolate(slab, false, (dims == 1).then_some(0), all(), all());
-        if sorted.has_room_for_slopes() {
-            let slopes = Slopes { integrals: numbers((width + 2) * 8), factors: numbers(dims) };
+        if dims > 1 && !sheets {
+            let slopes = Slopes { window: numbers((width - 2) * 4), factors: numbers(dims) };
+            let whole = Tiling { layers: 1, ..tiling };
+            let sorted = SortedPoints::new(launcher, &whole, grid, 1, &points, &frames);
             sorted.slopes(&slopes, slab, false, all(), all(), MEMORY);
         }
     }
@@ -130,6 +136,9 @@ fn without_points(launcher: &Offline, precision: Precision) {
         ] {
             scan.run(launcher, precision, [1; 2], [MEMORY; 2], projection, MEMORY);
         }
+        for reduction in [Reduction::Dot, Reduction::Peak] {
+            reduce_rows(launcher, precision, reduction, [2, 5000], [MEMORY; 2], MEMORY);
+        }
         combine_coils(launcher, precision, &maps(), 0..2, 100, MEMORY, Span::whole(MEMORY));
         correlate(
             launcher,
@@ -157,13 +166,18 @@ pub fn every_kernel(
 ) -> Vec<Box<dyn CubeKernel>> {
     let launcher = Offline { properties: Arc::new(properties), cuda, launched: Arc::default() };
     for &precision in precisions {
-        (1..=3).for_each(|dims| grid_points(&launcher, precision, dims));
+        (1..=3).for_each(|dims| grid_points(&launcher, precision, dims, false));
         without_points(&launcher, precision);
+    }
+    if launcher.multiplies_doubles() {
+        grid_points(&launcher, Precision::F64, 3, true);
     }
     let launched = std::mem::take(&mut *launcher.launched.lock().unwrap());
     let names: BTreeSet<_> =
         launched.values().map(|kernel| kernel.name().split('<').next()).collect();
-    let declared = kernels_declared_in(&Path::new(env!("CARGO_MANIFEST_DIR")).join("src"));
-    assert_eq!(names.len(), declared, "a kernel is missing from {names:?}");
+    let sources = Path::new(env!("CARGO_MANIFEST_DIR")).join("src");
+    let declared = kernels_declared_in(&sources);
+    let absent = if cuda { 0 } else { kernels_declared_in(&sources.join("tiles/sheets")) };
+    assert_eq!(names.len(), declared - absent, "a kernel is missing from {names:?}");
     launched.into_values().collect()
 }

@@ -9,6 +9,7 @@ mod fused;
 mod interpolate;
 mod memory;
 mod points;
+mod reduce;
 mod rows;
 mod sort;
 mod spect;
@@ -29,6 +30,7 @@ use crate::{Error, Real, Result};
 pub(crate) use memory::zeros;
 use memory::{Pool, Pooled};
 use points::Points;
+pub(crate) use reduce::reduce_rows;
 pub(crate) use spect::project;
 use tiling::Tiling;
 

@@ -1,12 +1,15 @@
 //! The GPU engine: the kernels of `cube-nufft-kernels`, on any device that can launch them.
 
+mod choice;
 mod cost;
 mod fft;
 
 use std::ops::Range;
 
 use cube_nufft_kernels as kernels;
-use kernels::{Coordinates, Correction, Fields, Frames, Launcher, Precision, SortedPoints, Span};
+use kernels::{
+    Coordinates, Correction, Fields, Frames, Launcher, Precision, Reduction, SortedPoints, Span,
+};
 
 use super::{At, Cloud, Correlation, Direction, Engine, Fused, Load, MAX_INDEXED, Maps, Slab};
 use crate::error::bounded;
@@ -34,11 +37,8 @@ pub(crate) struct Points<L: Launcher> {
 }
 
 impl<L: Launcher> Points<L> {
-    pub fn has_room_for_slopes(&self) -> bool {
-        self.sorted.has_room_for_slopes()
-    }
-
-    /// Like a stage of [`Engine`], whose buffers the caller sizes for the slab.
+    /// Like a stage of [`Engine`], whose buffers the caller sizes for the slab. The points were
+    /// sorted for [`Load::slopes`].
     pub fn slopes(
         &self,
         slopes: &kernels::Slopes,
@@ -48,9 +48,8 @@ impl<L: Launcher> Points<L> {
         values: At<&Rows<L::Buffer>>,
         gradient: &mut Rows<L::Buffer>,
     ) {
-        assert!(self.has_room_for_slopes());
         let (grid, values) = (grid.values.span(grid.start), values.values.span(values.start));
-        // SAFETY: the caller sized the buffers, and the room was just checked.
+        // SAFETY: the caller sized the buffers.
         unsafe {
             self.sorted.slopes(slopes, slab.into(), continues, grid, values, &gradient.buffer)
         };
@@ -132,6 +131,28 @@ impl<L: Launcher> Gpu<L> {
         };
     }
 
+    /// As [`reduce_rows`](super::cpu::reduce_rows). Callers size the buffers, below `2^32` reals.
+    pub fn reduce_rows(
+        &self,
+        shape: [usize; 2],
+        inputs: &[Rows<L::Buffer>],
+        output: &mut Rows<L::Buffer>,
+    ) {
+        let reduction = if inputs.len() == 2 { Reduction::Dot } else { Reduction::Peak };
+        let inputs = [0, inputs.len() - 1].map(|index| &inputs[index].buffer);
+        // SAFETY: the caller sized the buffers.
+        unsafe {
+            kernels::reduce_rows(
+                &self.launcher,
+                self.precision,
+                reduction,
+                shape,
+                inputs,
+                &output.buffer,
+            )
+        };
+    }
+
     /// The most complex values in one buffer.
     fn buffer_limit(&self) -> usize {
         let bytes = self.launcher.properties().memory.max_page_size;
@@ -156,6 +177,8 @@ impl<L: Launcher> Engine for Gpu<L> {
     type Points = Points<L>;
     type Fft = fft::Fft<L>;
 
+    const READS_SLOPES: bool = true;
+
     fn arithmetic(&self) -> Arithmetic {
         match self.precision {
             Precision::F32 => Arithmetic::F32,
@@ -164,9 +187,12 @@ impl<L: Launcher> Engine for Gpu<L> {
     }
 
     fn tiling(&self, gridding: &Gridding, load: Load) -> Option<(Tiling, f64)> {
-        let (kernels, cost) = cost::tiling(&self.launcher, self.precision, gridding, load)?;
-        let fuses = Slopes::for_gridding(gridding, self.arithmetic()).is_some();
-        let cost = if fuses { cost } else { cost * cost::UNFUSED_GRADIENT_PENALTY };
+        let slopes = match load.slopes {
+            true => Some(Slopes::for_gridding(gridding, self.arithmetic())?),
+            false => None,
+        };
+        let (kernels, cost) =
+            choice::cheapest(&self.launcher, self.precision, gridding, slopes, load)?;
         Some((Tiling { kernels, grid: gridding.three_axes() }, cost))
     }
 

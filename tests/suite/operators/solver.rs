@@ -122,6 +122,26 @@ fn extra_iterations_do_no_harm_to_a_singular_system() {
     }
 }
 
+/// Rows this long are summed in several stages.
+#[test]
+fn a_long_diagonal_system_and_the_gradient_by_its_regulariser() {
+    const LEN: usize = 2_100_001;
+    let right = Random::new(2).complex(LEN);
+    let entry = |index: usize| 1.0 + (index % 2) as f64;
+    let diagonal = Vec::from_iter((0..LEN).map(|index| C::from(entry(index))));
+    let operator =
+        Operator::diagonal(complex_tensor::<3>(&diagonal, &[1, LEN], DType::F32)).unwrap();
+    let regulariser = tensor::<1>(&[0.5], &[1], DType::F32).autodiff().require_grad();
+    let given = complex_tensor::<3>(&right, &[1, LEN], DType::F32);
+    let found = operator.solve(given.clone(), regulariser.clone(), Cg::new(2)).unwrap();
+    let exact =
+        Vec::from_iter(right.iter().enumerate().map(|(index, value)| value / (entry(index) + 0.5)));
+    assert_within(&complexes(found.clone()), &exact, 1e-5, "two eigenvalues take two iterations");
+
+    let gradient = regulariser.grad(&(found * given).backward()).unwrap();
+    assert_within(&reals(gradient), &[-dot(&exact, &exact).re], 1e-5, "by the regulariser");
+}
+
 #[test]
 fn the_norm_is_the_largest_singular_value() {
     let scene = Setup::new(&[6, 5]).scene();

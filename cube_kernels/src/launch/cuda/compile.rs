@@ -60,6 +60,7 @@ impl CudaModel {
         let timing = cubecl::profile::TimingMethod::Device;
         let mut properties =
             DeviceProperties::new(Default::default(), memory, hardware, timing, Default::default());
+        properties.identity.fingerprint = format!("ptx_sm{}", self.architecture);
         register_supported_types(&mut properties);
         let atomic = Type::atomic(ElemType::Float(FloatKind::F64));
         properties.register_atomic_type_usage(atomic, AtomicUsage::Add);

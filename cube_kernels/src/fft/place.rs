@@ -1,0 +1,200 @@
+//! A pass's loads and stores of global memory.
+//!
+//! One leg of all butterflies covers a run of the line that is known when the kernel is built. So is
+//! whether that run is padding, and where it is stored, and most legs cost no arithmetic.
+
+use cubecl::prelude::*;
+
+use super::layout::{FINE_STEPS, FactorKind, Pass, Port};
+use super::pass::Lines;
+use crate::complex::{Cx, Pair};
+use crate::real::constant;
+
+/// An index, in a form that shows the compiler that adding another cannot overflow.
+#[cube]
+pub(super) fn narrow(index: usize) -> usize {
+    index & 0x7fff_ffff
+}
+
+/// Where a line of one pass lies.
+#[derive(CubeType)]
+pub(super) struct Place {
+    /// The index over the axes before the transformed one.
+    outer: usize,
+    /// Which decimated part of the whole line this is.
+    part: usize,
+    /// The index over the axes after the transformed one.
+    column: usize,
+    /// What stands for `outer` in the input and in the maps, and where the line's spectrum starts.
+    source: usize,
+    map: usize,
+    pub spectrum: usize,
+    #[cube(comptime)]
+    pass: Pass,
+}
+
+/// Where a value is stored within its line: at `near + far`.
+#[derive(CubeType)]
+struct Stored {
+    exists: bool,
+    near: usize,
+    #[cube(comptime)]
+    far: usize,
+}
+
+/// For position `first + offset` of a line of `length`, where `offset` is below `span`.
+#[cube]
+fn stored(
+    offset: usize,
+    #[comptime] first: usize,
+    #[comptime] span: usize,
+    #[comptime] length: usize,
+    #[comptime] port: Port,
+) -> Stored {
+    let pieces = comptime![port.pieces_within(length, first, span)];
+    if comptime![pieces.len() == 1 && pieces[0].0.len() == span] {
+        Stored { exists: true.runtime(), near: offset, far: comptime![pieces[0].1] }
+    } else {
+        let mut exists = false;
+        let mut near = 0usize;
+        #[unroll]
+        for piece in 0..comptime![pieces.len()] {
+            let within = offset - comptime![pieces[piece].0.start];
+            if within < comptime![pieces[piece].0.len()] {
+                exists = true;
+                near = within + comptime![pieces[piece].1];
+            }
+        }
+        Stored { exists, near, far: 0usize }
+    }
+}
+
+#[cube]
+impl Place {
+    pub fn new(line: usize, lines: Lines, #[comptime] pass: Pass) -> Place {
+        let parts = comptime![pass.length / pass.size];
+        let row = line / pass.inner;
+        let outer = row / parts;
+        let mut source = outer;
+        let mut map = 0usize;
+        let mut spectrum = 0usize;
+        if comptime![pass.maps] {
+            let vector = lines.first_vector + outer;
+            source = vector / lines.coils - lines.first_vector / lines.coils;
+            map += vector / lines.map_stack * lines.coils + vector % lines.coils;
+        }
+        if comptime![pass.filters] {
+            let set = (lines.first_vector + outer / lines.rows) / lines.spectrum_stack;
+            spectrum += (set * lines.rows + outer % lines.rows) * pass.length;
+        }
+        Place { outer, part: row % parts, column: line % pass.inner, source, map, spectrum, pass }
+    }
+
+    /// In an array that has `len` values along the axis, `spacing` apart from `start`.
+    fn address(
+        &self,
+        start: usize,
+        outer: usize,
+        at: &Stored,
+        #[comptime] len: usize,
+        #[comptime] spacing: usize,
+    ) -> usize {
+        let inner = comptime![self.pass.inner];
+        let near = start + ((outer * len + at.near) * inner + self.column) * spacing;
+        // Padded arrays may need all 32 bits.
+        (if comptime![spacing == 1] { narrow(near) } else { near })
+            + comptime![at.far * inner * spacing]
+    }
+
+    /// The pass's value `before + butterfly`, for a butterfly of its first stage.
+    pub fn load<F: Float>(
+        &self,
+        input: &[Pair<F>],
+        maps: &[Pair<F>],
+        lines: Lines,
+        factors: &[F],
+        butterfly: usize,
+        #[comptime] before: usize,
+    ) -> Cx<F> {
+        let pass = comptime![self.pass.clone()];
+        let (length, size, port, spacings) =
+            comptime![(pass.length, pass.size, pass.load, pass.spacings)];
+        let (parts, span) = comptime![(length / size, length / pass.radices[0])];
+        let at = stored(self.part + butterfly * parts, before * parts, span, length, port);
+        // Unlike a positive zero, this one drops out of sums.
+        let mut pair = Pair::<F>::new(constant::<F>(comptime![-0.0]));
+        if at.exists {
+            let address =
+                self.address(lines.input_start, self.source, &at, port.len, comptime![spacings[0]]);
+            let value = Cx::<F>::load(input[address]);
+            let value = if comptime![self.pass.maps] {
+                let address = self.address(0usize, self.map, &at, port.len, comptime![spacings[1]]);
+                value.times(Cx::<F>::load(maps[address]))
+            } else {
+                value
+            };
+            pair = weighted::<F>(value, factors, 0usize, &at, port)
+                .conjugated_if(port.conjugate)
+                .pair();
+        }
+        Cx::<F>::load(pair)
+    }
+
+    /// Applies the twiddle between this pass and those before it.
+    pub fn joined<F: Float>(&self, value: Cx<F>, twiddles: &[Pair<F>], index: usize) -> Cx<F> {
+        let pass = comptime![self.pass.clone()];
+        if comptime![pass.done == 1] {
+            value
+        } else {
+            let start = comptime![pass.twiddle_start(pass.radices.len())];
+            let step = index * (self.part % pass.done);
+            let fine = Cx::<F>::load(twiddles[start + step % FINE_STEPS]);
+            let coarse = Cx::<F>::load(twiddles[start + FINE_STEPS + step / FINE_STEPS]);
+            value.times(fine.times(coarse))
+        }
+    }
+
+    /// The pass's result `before + butterfly`, for one of `butterflies`.
+    #[allow(clippy::too_many_arguments, reason = "a kernel's slices cannot be put in a struct")]
+    pub fn store<F: Float>(
+        &self,
+        value: Cx<F>,
+        output: &mut [Pair<F>],
+        lines: Lines,
+        factors: &[F],
+        butterfly: usize,
+        #[comptime] before: usize,
+        #[comptime] butterflies: usize,
+    ) {
+        let pass = comptime![self.pass.clone()];
+        let (done, port) = comptime![(pass.done, pass.store)];
+        let offset = (self.part / done * pass.size + butterfly) * done + self.part % done;
+        let span = comptime![pass.length - (pass.size - butterflies) * done];
+        let at = stored(offset, before * done, span, pass.length, port);
+        if at.exists {
+            let scale = constant::<F>(comptime![f64::from_bits(pass.scale)]);
+            let value = value.conjugated_if(port.conjugate).scaled(scale);
+            output[self.address(lines.output_start, self.outer, &at, port.len, 1usize)] =
+                weighted::<F>(value, factors, self.spectrum, &at, port).pair();
+        }
+    }
+}
+
+#[cube]
+fn weighted<F: Float>(
+    value: Cx<F>,
+    factors: &[F],
+    start: usize,
+    at: &Stored,
+    #[comptime] port: Port,
+) -> Cx<F> {
+    let stored = narrow(start + at.near) + comptime![at.far];
+    match comptime![port.factors] {
+        FactorKind::None => value,
+        FactorKind::Real => value.scaled(factors[stored]),
+        FactorKind::Complex { conjugate } => {
+            let factor = Cx::<F>::new(factors[2 * stored], factors[2 * stored + 1]);
+            value.times(factor.conjugated_if(conjugate))
+        }
+    }
+}
