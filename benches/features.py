@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""What gradients, points per item, determinism and crowding cost, and the FFT beside cuFFT."""
+"""What gradients, points per item, determinism, crowding and more points cost, and the FFT beside cuFFT."""
 import argparse
 import functools
 import importlib
@@ -64,6 +64,14 @@ def crowding(run: Run) -> Iterator[Row]:
         yield f"t{kind} with new points", sum(crowded.values()), sum(even.values())
 
 
+def growth(run: Run) -> Iterator[Row]:
+    """Ten million points, against one million."""
+    for name in ["uniform2d", "cluster3d"]:
+        many, few = (replace(CASES[name], points=count) for count in (10_000_000, 1_000_000))
+        times = [sum(run(cases.make_inputs(case, 1, 1), ours.flags(case, 1)).times.values()) for case in (many, few)]
+        yield f"{name} t1, new points", times[0], times[1]
+
+
 def fft(run: Run) -> Iterator[Row]:
     """Over all axes but the first, against cuFFT through CuPy."""
     cupy = importlib.import_module("cupy")
@@ -79,7 +87,7 @@ def fft(run: Run) -> Iterator[Row]:
 
 
 def main() -> None:
-    groups = {group.__name__: group for group in (backward, per_item, deterministic, crowding, fft)}
+    groups = {group.__name__: group for group in (backward, per_item, deterministic, crowding, growth, fft)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--ours", required=True, help="path of the built `transform` example")
     parser.add_argument("--device", default="cuda")

@@ -23,15 +23,15 @@ def flags(case: Case, kind: int) -> list[str]:
     return [f"--type={kind}", f"--tolerance={case.error}", *shape]
 
 
-def run(command: list[str], inputs: dict[str, np.ndarray], options: list[str]) -> Result:
+def run(command: list[str], inputs: dict[str, np.ndarray], options: list[str], timed: bool = True) -> Result:
     """Complex inputs become pairs of reals, and results have the dtype of `values`."""
     pairs = {name: array[..., None].view(array.real.dtype) if np.iscomplexobj(array) else array
              for name, array in inputs.items()}
     with tempfile.TemporaryDirectory() as folder:
         source, result = Path(folder, "in.safetensors"), Path(folder, "out.safetensors")
         save_file({name: np.ascontiguousarray(array) for name, array in pairs.items()}, source)
-        printed = subprocess.check_output([*command, str(source), str(result), *options, "--time"])
+        printed = subprocess.check_output([*command, str(source), str(result), *options, *["--time"] * timed])
         saved = load_file(result)
     if np.iscomplexobj(inputs["values"]):
         saved = {name: saved[name].view(inputs["values"].dtype)[..., 0] for name in {"output", "grad_values"} & set(saved)}
-    return Result(saved["output"], json.loads(printed.splitlines()[-1]), saved.get("grad_values"))
+    return Result(saved["output"], json.loads(printed.splitlines()[-1]) if timed else {}, saved.get("grad_values"))
