@@ -24,8 +24,10 @@ struct Subset<T> {
     spect: Spect<T>,
     counts: T,
     background: Option<T>,
-    /// The back-projection of ones.
-    sensitivity: T,
+    /// One at the voxels that these views do not see, and zero elsewhere.
+    unseen: T,
+    /// The back-projection of ones, plus `unseen`.
+    divisor: T,
 }
 
 impl<T> fmt::Debug for Osem<T> {
@@ -56,7 +58,9 @@ impl<T: DynTensor> Osem<T> {
             let sensitivity =
                 spect.adjoint(counts.full(&[&[1][..], &spect.sides()[1]].concat(), 1.0)?)?;
             items_of("counts", counts.shape()[0], sensitivity.shape()[0])?;
-            Ok(Subset { views, spect, counts, background: None, sensitivity })
+            let unseen = negligible(&sensitivity)?;
+            let divisor = sensitivity.add(unseen.clone())?;
+            Ok(Subset { views, spect, counts, background: None, unseen, divisor })
         };
         Ok(Self { spect: spect.clone(), subsets: (0..subsets).map(subset).collect::<Result<_>>()? })
     }
@@ -83,7 +87,7 @@ impl<T: DynTensor> Osem<T> {
         if iterations == 0 {
             return Err(Error::value("iterations", "1 or more", 0));
         }
-        let model = &self.subsets[0].sensitivity;
+        let model = &self.subsets[0].unseen;
         let mut updates = (0..iterations).flat_map(|_| &self.subsets);
         updates
             .try_fold(model.full(&model.shape(), 1.0)?, |activity, subset| subset.update(activity))?
@@ -139,12 +143,8 @@ impl<T: DynTensor> Subset<T> {
             .full(&expected.shape(), 1.0)?
             .div(negligible(&expected)?.add(expected.clone())?)?;
         let ratios = self.counts.clone().mul(inverse.zero_where(expected, NEGLIGIBLE)?)?;
-        let unseen = negligible(&self.sensitivity)?;
-        let factors = self
-            .spect
-            .adjoint(ratios)?
-            .add(unseen.clone())?
-            .div(self.sensitivity.clone().add(unseen)?)?;
+        let factors =
+            self.spect.adjoint(ratios)?.add(self.unseen.clone())?.div(self.divisor.clone())?;
         activity.mul(factors)
     }
 }

@@ -2,6 +2,7 @@
 
 use std::f64::consts::{PI, TAU};
 use std::fmt;
+use std::sync::{Arc, Mutex, PoisonError};
 
 use num_complex::Complex64;
 
@@ -83,6 +84,8 @@ pub struct Radon<T> {
     period: usize,
     /// One for each frequency from zero up. The negative ones are their conjugates.
     factors: Parts<T>,
+    /// The spectra of the filters that have been used.
+    filters: Arc<Mutex<Vec<(Filter, T)>>>,
 }
 
 impl<T> fmt::Debug for Radon<T> {
@@ -139,7 +142,7 @@ impl<T: DynTensor> Radon<T> {
             Job::Modes { shape: shape.to_vec(), options: detector.options },
             vec![points],
         )?;
-        Ok(Self { plan, detector, views, period, factors })
+        Ok(Self { plan, detector, views, period, factors, filters: Arc::default() })
     }
 
     /// From images to sinograms.
@@ -166,10 +169,7 @@ impl<T: DynTensor> Radon<T> {
     {
         let (sinogram, bins) = (T::wrap("sinogram", sinogram)?, self.detector.bins);
         self.batch_axes("sinogram", &sinogram, &[self.views, bins])?;
-        let len = padded_shape(&[bins])[0];
-        let scale = PI / (self.views * len) as f64;
-        let spectrum =
-            sinogram.constant(filter.response(len)?, &[1, len])?.unary(Unary::Times(scale))?;
+        let spectrum = self.spectrum(filter)?;
         let filtered = convolve(Parts::real(sinogram)?.pairs()?, None, &spectrum, Order::Centered)?;
         self.adjoint(Parts::of(filtered)?.re)?.unwrap()
     }
@@ -177,6 +177,20 @@ impl<T: DynTensor> Radon<T> {
     /// The pair as an operator.
     pub fn operator(&self) -> Operator<T> {
         Operator::new(self.clone())
+    }
+
+    /// The filter's, scaled for the inverse, on the device.
+    fn spectrum(&self, filter: Filter) -> Result<T> {
+        let mut filters = self.filters.lock().unwrap_or_else(PoisonError::into_inner);
+        if let Some((_, spectrum)) = filters.iter().find(|(known, _)| *known == filter) {
+            return Ok(spectrum.clone());
+        }
+        let len = padded_shape(&[self.detector.bins])[0];
+        let scale = PI / (self.views * len) as f64;
+        let response = filter.response(len)?.into_iter().map(|gain| gain * scale).collect();
+        let spectrum = self.factors.re.constant(response, &[1, len])?;
+        filters.push((filter, spectrum.clone()));
+        Ok(spectrum)
     }
 
     /// The axes before `last`.
