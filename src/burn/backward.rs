@@ -19,7 +19,7 @@ use super::checks::{device_of, unserved};
 use crate::Result;
 use crate::tensor::{self, Parent};
 
-/// One for each parent. A node with fewer than three repeats them.
+/// One for each parent.
 struct Closures(Vec<tensor::Backward<AnyTensor>>);
 
 impl fmt::Debug for Closures {
@@ -28,13 +28,13 @@ impl fmt::Debug for Closures {
     }
 }
 
-impl<B: Backend> Backward<B, 3> for Closures
+impl<B: Backend, const N: usize> Backward<B, N> for Closures
 where
     DispatchTensor: DispatchKindConversion<B>,
 {
     type State = ();
 
-    fn backward(self, ops: Ops<(), 3>, grads: &mut Gradients, _: &mut Checkpointer) {
+    fn backward(self, ops: Ops<(), N>, grads: &mut Gradients, _: &mut Checkpointer) {
         let upstream = BackendTensor::<B>::Float(grads.consume::<B>(&ops.node));
         let upstream = AnyTensor(DispatchTensor::from_backend(upstream));
         for (parent, backward) in ops.parents.iter().zip(self.0) {
@@ -66,12 +66,17 @@ where
     DispatchTensor: DispatchKindConversion<B> + DispatchKindConversion<Autodiff<B, C>>,
 {
     let value = primitive::<B>(&value.0)?;
-    let node = |index: usize| {
-        Some(primitive::<Autodiff<B, C>>(&parents[index % parents.len()].tensor.0)?.into_parts().1)
-    };
+    let node =
+        |index: usize| Some(primitive::<Autodiff<B, C>>(&parents[index].tensor.0)?.into_parts().1);
     let closures = Closures(parents.iter().map(|parent| parent.backward.clone()).collect());
-    let prepared = Backward::<B, 3>::prepare::<C>(closures, [node(0)?, node(1)?, node(2)?]);
-    let output = BackendTensor::<Autodiff<B, C>>::Float(prepared.compute_bound().stateless(value));
+    // No parent may be repeated as padding: Burn shares a parameter's gradient between devices only
+    // once a part has come for each time that it is listed.
+    let output = match parents.len() {
+        1 => closures.prepare::<C>([node(0)?]).compute_bound().stateless(value),
+        2 => closures.prepare::<C>([node(0)?, node(1)?]).compute_bound().stateless(value),
+        _ => closures.prepare::<C>([node(0)?, node(1)?, node(2)?]).compute_bound().stateless(value),
+    };
+    let output = BackendTensor::<Autodiff<B, C>>::Float(output);
     Some(AnyTensor(DispatchTensor::from_backend(output)))
 }
 
@@ -84,6 +89,10 @@ pub(super) fn attach(value: AnyTensor, parents: Vec<Parent<AnyTensor>>) -> Resul
         attach_on::<burn_cubecl::Cube, NoCheckpointing>,
         #[cfg(feature = "gpu")]
         attach_on::<burn_cubecl::Cube, BalancedCheckpointing>,
+        #[cfg(feature = "remote")]
+        attach_on::<burn::backend::Remote, NoCheckpointing>,
+        #[cfg(feature = "remote")]
+        attach_on::<burn::backend::Remote, BalancedCheckpointing>,
     ];
     let attached = backends.iter().find_map(|attach| attach(&value, &parents));
     attached.ok_or_else(|| unserved(&device_of(&value.0)))
