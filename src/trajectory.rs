@@ -106,6 +106,14 @@ pub fn stack_of_stars(depth: usize, spokes: usize, samples: usize) -> Result<Vec
 
 /// How another library measures k-space. In each of them, as here, coordinate `d` pairs with the
 /// image's index `d`.
+///
+/// ```
+/// use std::f64::consts::PI;
+/// use cube_nufft::trajectory::Units;
+///
+/// assert_eq!(Units::Bart.to_radians(&[-32.0, 8.0], &[64, 32])?, [-PI, PI / 2.0]);
+/// # Ok::<(), cube_nufft::Error>(())
+/// ```
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Units {

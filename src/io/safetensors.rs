@@ -37,6 +37,21 @@ pub(super) fn parse(bytes: &[u8]) -> Result<BTreeMap<String, Array>, String> {
 
 /// Writes arrays by name. The format has no complex dtype in double precision, so such an array is
 /// written as reals with a last axis of 2, which [`Array::into_complex`] undoes.
+///
+/// ```
+/// use cube_nufft::Complex;
+/// use cube_nufft::io::{Array, read_safetensors, write_safetensors};
+///
+/// # let folder = tempfile::tempdir().unwrap();
+/// # let path = folder.path().join("scan.safetensors");
+/// let kspace = Array::new(&[3], vec![Complex::new(1.0f64, -1.0); 3])?;
+/// write_safetensors(&path, &[("kspace".into(), kspace.clone())].into())?;
+///
+/// let pairs = read_safetensors(&path)?.remove("kspace").unwrap();
+/// assert_eq!(pairs.shape(), [3, 2]);
+/// assert_eq!(pairs.into_complex()?, kspace);
+/// # Ok::<(), cube_nufft::Error>(())
+/// ```
 pub fn write_safetensors(path: impl AsRef<Path>, arrays: &BTreeMap<String, Array>) -> Result<()> {
     let views = arrays.iter().map(|(name, array)| {
         let (dtype, shape) = match array.values() {

@@ -20,6 +20,24 @@ impl<T: DynTensor> Operator<T> {
     ///
     /// Gradients flow through the functions as usual. The solver cannot detach what they capture,
     /// so it refuses them if that is tracked: compose with [`Self::diagonal`] for learned factors.
+    ///
+    /// ```
+    /// # #[cfg(feature = "burn")] {
+    /// use burn::tensor::{Device, Tensor};
+    /// use cube_nufft::burn::{Operator, fft};
+    /// use cube_nufft::{FftOptions, Sign};
+    ///
+    /// let options = FftOptions::new().unitary(true);
+    /// let cartesian = Operator::from_functions(
+    ///     move |image: Tensor<4>| fft(image, &[1, 2], options),
+    ///     move |kspace: Tensor<4>| fft(kspace, &[1, 2], options.sign(Sign::Plus)),
+    /// );
+    /// let image = Tensor::<4>::ones([1, 8, 8, 2], &Device::flex());
+    /// let back: Tensor<4> = cartesian.normal()?.forward(image.clone())?;
+    /// assert!((back - image).abs().max().into_scalar::<f32>() < 1e-5);
+    /// # }
+    /// # Ok::<(), cube_nufft::Error>(())
+    /// ```
     pub fn from_functions<I, O>(
         forward: impl Fn(I) -> Result<O> + Send + Sync + 'static,
         adjoint: impl Fn(O) -> Result<I> + Send + Sync + 'static,
@@ -114,19 +132,13 @@ struct Composed<T> {
 
 impl<T: DynTensor> Linear<T> for Composed<T> {
     fn forward(&self, input: T) -> Result<T> {
-        self.second.linear.forward(self.second.checked(
-            0,
-            "input",
-            self.first.linear.forward(input)?,
-        )?)
+        let between = self.first.linear.forward(input)?;
+        self.second.linear.forward(self.second.checked(0, "input", between)?)
     }
 
     fn adjoint(&self, output: T) -> Result<T> {
-        self.first.linear.adjoint(self.first.checked(
-            1,
-            "input",
-            self.second.linear.adjoint(output)?,
-        )?)
+        let between = self.second.linear.adjoint(output)?;
+        self.first.linear.adjoint(self.first.checked(1, "input", between)?)
     }
 
     fn real_sides(&self) -> [bool; 2] {

@@ -45,6 +45,24 @@ impl Default for Calibration {
 ///
 /// Each is the coil's density-weighted image at low resolution, over the root of the sum of squares
 /// of them all. So the maps have unit length at each pixel of the object, and carry its smooth phase.
+///
+/// ```
+/// # #[cfg(feature = "burn")] {
+/// use burn::tensor::{Device, Tensor};
+/// use cube_nufft::burn::Plan;
+/// use cube_nufft::operators::{Calibration, coil_maps};
+/// use cube_nufft::{Options, trajectory};
+///
+/// let (spokes, device) = (trajectory::radial(26, 32)?, Device::flex());
+/// let points: Tensor<2> = Tensor::<1>::from_floats(spokes.as_flattened(), &device).reshape([-1, 2]);
+/// let plan = Plan::new(points, &[16, 16], Options::new().unitary(true))?;
+/// let kspace: Tensor<4> = plan.type2(Tensor::<5>::ones([1, 4, 16, 16, 2], &device))?;
+///
+/// let maps: Tensor<5> = coil_maps(&plan, kspace, Calibration::new().width(8))?;
+/// assert_eq!(maps.dims(), [1, 4, 16, 16, 2]);
+/// # }
+/// # Ok::<(), cube_nufft::Error>(())
+/// ```
 pub fn coil_maps<P: Transform, S, M>(plan: &P, samples: S, calibration: Calibration) -> Result<M>
 where
     P::Tensor: Holds<S> + Holds<M>,

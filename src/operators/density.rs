@@ -15,6 +15,25 @@ const FEWEST_MODES: usize = 4;
 /// For a unitary plan, a weight is the area that its point stands for, in cells of the Nyquist grid.
 /// It is 1 on a full Cartesian grid, and not much over 1 where points are sparse. For an unscaled plan
 /// it is that over the number of modes. The weights are differentiable in tracked points.
+///
+/// ```
+/// # #[cfg(feature = "burn")] {
+/// use burn::tensor::{Device, Tensor};
+/// use cube_nufft::burn::Plan;
+/// use cube_nufft::operators::density_weights;
+/// use cube_nufft::{Options, trajectory};
+///
+/// let (spokes, device) = (trajectory::radial(26, 32)?, Device::flex());
+/// let points: Tensor<2> = Tensor::<1>::from_floats(spokes.as_flattened(), &device).reshape([-1, 2]);
+/// let plan = Plan::new(points, &[16, 16], Options::new().unitary(true))?;
+/// let weights: Tensor<1> = density_weights(&plan, 10)?;
+///
+/// // Spokes crowd at the centre of k-space, which is sample 16.
+/// let weight = |sample| weights.clone().narrow(0, sample, 1).into_scalar::<f32>();
+/// assert!(weight(16) < weight(24) / 5.0);
+/// # }
+/// # Ok::<(), cube_nufft::Error>(())
+/// ```
 pub fn density_weights<P: Transform, W>(plan: &P, iterations: usize) -> Result<W>
 where
     P::Tensor: Holds<W>,

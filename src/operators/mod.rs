@@ -1,11 +1,12 @@
 //! Linear operators for reconstruction, and what they are made from: density weights and coil maps.
 //!
 //! An operator takes complex tensors `[items, .., 2]` to complex tensors, and treats each batch item
-//! on its own; those of [tomography](crate::tomography) are real on both sides. Wherever there is an item axis, a length of 1 serves every item. Operators are
-//! differentiable in their input and in every tensor that they were made from, the plan's points
-//! included.
+//! on its own; those of [tomography](crate::tomography) are real on both sides. Wherever there is an
+//! item axis, a length of 1 serves every item. Operators are differentiable in their input and in
+//! every tensor that they were made from, the plan's points included.
 //!
 //! ```
+//! # #[cfg(feature = "burn")] {
 //! use burn::tensor::{Device, Tensor};
 //! use cube_nufft::burn::{Operator, Plan};
 //! use cube_nufft::{Options, trajectory};
@@ -18,6 +19,7 @@
 //! let sense = Operator::sense(&plan, Tensor::<5>::ones([1, 8, 32, 32, 2], &device))?;
 //! let kspace: Tensor<4> = sense.forward(Tensor::<4>::ones([3, 32, 32, 2], &device))?;
 //! assert_eq!(kspace.dims(), [3, 8, 20 * 64, 2]);
+//! # }
 //! # Ok::<(), cube_nufft::Error>(())
 //! ```
 

@@ -18,6 +18,25 @@ impl<T: DynTensor> Operator<T> {
     /// those of one readout, and repeat along the points; or give one for every point. Each factor is
     /// within `tolerance`, by as many time segments as that takes, and each segment costs one
     /// application of this operator. The field is read back once, here.
+    ///
+    /// ```
+    /// # #[cfg(feature = "burn")] {
+    /// # use burn::tensor::{Device, Distribution, Tensor};
+    /// # use cube_nufft::Options;
+    /// # use cube_nufft::burn::{Operator, Plan};
+    /// # let device = Device::flex();
+    /// # let points = Tensor::<2>::random([300, 2], Distribution::Uniform(-3.0, 3.0), &device);
+    /// // Three readouts of 100 samples, 20 µs apart, in a field of up to 50 Hz.
+    /// let times = Vec::from_iter((0..100).map(|sample| 20e-6 * f64::from(sample)));
+    /// let hertz = Tensor::<3>::random([1, 16, 16], Distribution::Uniform(-50.0, 50.0), &device);
+    /// let nufft = Operator::nufft(&Plan::new(points, &[16, 16], Options::new())?);
+    /// let scan = nufft.off_resonance(hertz * std::f64::consts::TAU, &times, 1e-3)?;
+    ///
+    /// let samples: Tensor<3> = scan.forward(Tensor::<4>::ones([1, 16, 16, 2], &device))?;
+    /// assert_eq!(samples.dims(), [1, 300, 2]);
+    /// # }
+    /// # Ok::<(), cube_nufft::Error>(())
+    /// ```
     pub fn off_resonance<F>(&self, field: F, times: &[f64], tolerance: f64) -> Result<Self>
     where
         T: Holds<F>,

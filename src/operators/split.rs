@@ -20,6 +20,28 @@ impl<T: DynTensor> Operator<T> {
     ///
     /// An input may be on any device, and the result comes back there. The normal operator moves only
     /// images. Transfers are the framework's own, and gradients follow them.
+    ///
+    /// ```
+    /// # #[cfg(feature = "burn")] {
+    /// # use burn::tensor::{Device, Distribution, Tensor};
+    /// # use cube_nufft::Options;
+    /// # use cube_nufft::burn::{Operator, Plan};
+    /// # let device = Device::flex();
+    /// # let points = Tensor::<2>::random([300, 2], Distribution::Uniform(-3.0, 3.0), &device);
+    /// # use cube_nufft::operators::Split;
+    /// # let (devices, maps) = ([Device::flex(), Device::flex()], Tensor::<5>::ones([1, 8, 16, 16, 2], &device));
+    /// let mut parts = Vec::new();
+    /// for (device, maps) in devices.iter().zip(maps.chunk(devices.len(), 1)) {
+    ///     let plan = Plan::new(points.clone().to_device(device), &[16, 16], Options::new())?;
+    ///     parts.push((plan, maps.to_device(device)));
+    /// }
+    /// let sense = Operator::split_sense(Split::Coils, parts)?;
+    ///
+    /// let samples: Tensor<4> = sense.forward(Tensor::<4>::ones([1, 16, 16, 2], &device))?;
+    /// assert_eq!(samples.dims(), [1, 8, 300, 2]);
+    /// # }
+    /// # Ok::<(), cube_nufft::Error>(())
+    /// ```
     pub fn split_sense<M>(
         split: Split,
         parts: impl IntoIterator<Item = (T::Plan, M)>,

@@ -13,6 +13,24 @@ impl<T: DynTensor> Operator<T> {
     /// `partitions` are the frequencies that were measured, from `-⌊Z/2⌋` to `⌈Z/2⌉ - 1`, in the
     /// order of the data. The FFT has the plan's sign, order and scaling, so the result is that of
     /// [`Self::sense`] on [`trajectory::stack`](crate::trajectory::stack).
+    ///
+    /// ```
+    /// # #[cfg(feature = "burn")] {
+    /// # use burn::tensor::{Device, Distribution, Tensor};
+    /// # use cube_nufft::Options;
+    /// # use cube_nufft::burn::{Operator, Plan};
+    /// # let device = Device::flex();
+    /// # let points = Tensor::<2>::random([300, 2], Distribution::Uniform(-3.0, 3.0), &device);
+    /// // Four coils, and every second one of six partitions.
+    /// let maps = Tensor::<6>::ones([1, 4, 6, 16, 16, 2], &device);
+    /// let plane = Plan::new(points, &[16, 16], Options::new())?;
+    /// let scan = Operator::stack_of_stars(&plane, maps, &[-2, 0, 2])?;
+    ///
+    /// let samples: Tensor<5> = scan.forward(Tensor::<5>::ones([1, 6, 16, 16, 2], &device))?;
+    /// assert_eq!(samples.dims(), [1, 4, 3, 300, 2]);
+    /// # }
+    /// # Ok::<(), cube_nufft::Error>(())
+    /// ```
     pub fn stack_of_stars<M>(plan: &T::Plan, maps: M, partitions: &[isize]) -> Result<Self>
     where
         T: Holds<M>,

@@ -12,6 +12,22 @@ impl<T: DynTensor> Operator<T> {
     /// `basis` is complex, `[K, frames, 2]`. The plan has the points of all frames, frame after frame
     /// and equally many of each; for any other order, give the basis at every point. It costs `K`
     /// applications of this operator, however many frames there are.
+    ///
+    /// ```
+    /// # #[cfg(feature = "burn")] {
+    /// # use burn::tensor::{Device, Distribution, Tensor};
+    /// # use cube_nufft::Options;
+    /// # use cube_nufft::burn::{Operator, Plan};
+    /// # let device = Device::flex();
+    /// # let points = Tensor::<2>::random([300, 2], Distribution::Uniform(-3.0, 3.0), &device);
+    /// # let basis = Tensor::<3>::ones([4, 10, 2], &device);
+    /// // Ten frames of 30 points, and a basis of `[4, 10, 2]`.
+    /// let series = Operator::nufft(&Plan::new(points, &[16, 16], Options::new())?).subspace(basis)?;
+    /// let coefficients: Tensor<5> = series.adjoint(Tensor::<3>::ones([1, 300, 2], &device))?;
+    /// assert_eq!(coefficients.dims(), [1, 4, 16, 16, 2]);
+    /// # }
+    /// # Ok::<(), cube_nufft::Error>(())
+    /// ```
     pub fn subspace<B>(&self, basis: B) -> Result<Self>
     where
         T: Holds<B>,

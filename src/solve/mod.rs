@@ -5,14 +5,23 @@
 //! exact solution, and so as good as the two solves have converged.
 //!
 //! ```
-//! use burn::tensor::{Device, Tensor};
-//! use cube_nufft::burn::{LeastSquares, Operator};
+//! # #[cfg(feature = "burn")] {
+//! use burn::tensor::{Device, Distribution, Tensor};
+//! use cube_nufft::Options;
+//! use cube_nufft::burn::{LeastSquares, Operator, Plan};
 //! use cube_nufft::solve::Cg;
 //!
-//! /// CG-SENSE: the image that minimises `‖Ax - kspace‖² + 0.01‖x‖²`.
-//! fn reconstruct(sense: &Operator, kspace: Tensor<4>) -> cube_nufft::Result<Tensor<4>> {
-//!     LeastSquares::new(sense, kspace)?.solve(0.01, Cg::new(30))
-//! }
+//! let device = Device::flex();
+//! let points = Tensor::<2>::random([600, 2], Distribution::Uniform(-3.14, 3.14), &device);
+//! let scan = Operator::nufft(&Plan::new(points, &[8, 8], Options::new().unitary(true))?);
+//! let truth = Tensor::<4>::ones([1, 8, 8, 2], &device);
+//! let kspace: Tensor<3> = scan.forward(truth.clone())?;
+//!
+//! // The image that minimises `‖Ax - kspace‖² + 0.001‖x‖²`.
+//! let image: Tensor<4> = LeastSquares::new(&scan, kspace)?.solve(0.001, Cg::new(30))?;
+//! assert!((image - truth).abs().max().into_scalar::<f32>() < 0.01);
+//! # }
+//! # Ok::<(), cube_nufft::Error>(())
 //! ```
 
 mod cg;

@@ -8,6 +8,18 @@ use crate::{Error, Result};
 impl<T: DynTensor> Operator<T> {
     /// The largest singular value for each item, `[items]`, approached from below by power iteration.
     /// `start` is an input to begin from, best a random one. The result is not tracked.
+    ///
+    /// ```
+    /// # #[cfg(feature = "burn")] {
+    /// use burn::tensor::{Device, Tensor};
+    /// use cube_nufft::burn::Operator;
+    ///
+    /// let factors = Tensor::<3>::from_floats([[[1.0, 0.0], [3.0, 4.0]]], &Device::flex());
+    /// let norm: Tensor<1> = Operator::diagonal(factors.clone())?.norm(factors.ones_like(), 10)?;
+    /// assert!((norm.into_scalar::<f32>() - 5.0).abs() < 1e-4);
+    /// # }
+    /// # Ok::<(), cube_nufft::Error>(())
+    /// ```
     pub fn norm<X, N>(&self, start: X, iterations: usize) -> Result<N>
     where
         T: Holds<X> + Holds<N>,

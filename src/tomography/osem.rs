@@ -45,11 +45,8 @@ impl<T: DynTensor> Osem<T> {
     {
         let all = spect.orbit.views;
         if !(1..=all).contains(&subsets) {
-            return Err(Error::value(
-                "subsets",
-                format!("1 to {all}, the number of views"),
-                subsets,
-            ));
+            let expected = format!("1 to {all}, the number of views");
+            return Err(Error::value("subsets", expected, subsets));
         }
         let counts = checked(spect, "counts", T::wrap("counts", counts)?)?;
         let subset = |first: usize| {
@@ -99,31 +96,22 @@ impl<T: DynTensor> Osem<T> {
     where
         T: Holds<X>,
     {
-        let expected =
-            || Error::value("subset", format!("an index below {}", self.subsets.len()), subset);
-        self.subsets
-            .get(subset)
-            .ok_or_else(expected)?
-            .update(T::wrap("activity", activity)?)?
-            .unwrap()
+        let Some(chosen) = self.subsets.get(subset) else {
+            let expected = format!("an index below {}", self.subsets.len());
+            return Err(Error::value("subset", expected, subset));
+        };
+        chosen.update(T::wrap("activity", activity)?)?.unwrap()
     }
 }
 
 fn checked<T: DynTensor>(spect: &Spect<T>, what: &'static str, counts: T) -> Result<T> {
     spect.check(what, &counts, 1)?;
-    match counts
-        .read()?
-        .into_iter()
-        .enumerate()
-        .find(|(_, count)| !(0.0..f64::INFINITY).contains(count))
-    {
-        Some((index, count)) => Err(Error::value(
-            what,
-            "finite numbers, 0 or more",
-            format!("{count} at index {index}"),
-        )),
-        None => Ok(counts),
-    }
+    let values = counts.read()?;
+    let Some(index) = values.iter().position(|count| !(0.0..f64::INFINITY).contains(count)) else {
+        return Ok(counts);
+    };
+    let found = format!("{} at index {index}", values[index]);
+    Err(Error::value(what, "finite numbers, 0 or more", found))
 }
 
 /// One where `values` are negligible, and zero elsewhere.

@@ -76,6 +76,24 @@ impl Detector {
 /// The axis is at pixel `(⌊rows/2⌋, ⌊columns/2⌋)`, and at angle `θ` a pixel at `(r, c)` from it falls on
 /// `c·cos θ - r·sin θ`, as in scikit-image. The image is taken as band-limited, so sharp edges ring.
 /// Everything is differentiable in its input and in the angles.
+///
+/// ```
+/// # #[cfg(feature = "burn")] {
+/// use burn::tensor::{Device, Tensor};
+/// use cube_nufft::burn::Radon;
+/// use cube_nufft::tomography::{Detector, Filter};
+///
+/// let device = Device::flex();
+/// let angles = Tensor::arange(0..45, &device).float() * 4f64.to_radians();
+/// let radon = Radon::new(angles, [32, 32], Detector::new(48))?;
+///
+/// let sinogram: Tensor<3> = radon.project(Tensor::<3>::ones([1, 32, 32], &device))?;
+/// assert_eq!(sinogram.dims(), [1, 45, 48]);
+/// let image: Tensor<3> = radon.filtered_back_project(sinogram, Filter::Ramp)?;
+/// assert!((image.slice([0..1, 8..24, 8..24]).mean().into_scalar::<f32>() - 1.0).abs() < 0.01);
+/// # }
+/// # Ok::<(), cube_nufft::Error>(())
+/// ```
 #[derive(Clone)]
 pub struct Radon<T> {
     plan: Planned<T>,

@@ -113,6 +113,7 @@ impl<T: DynTensor> Spect<T> {
         [self.orbit.volume, [self.orbit.views, self.orbit.bins, self.orbit.volume[2]]]
     }
 
+    /// Checks a volume, on side 0, or counts, on side 1.
     pub(super) fn check(&self, what: &'static str, tensor: &T, side: usize) -> Result<()> {
         self.attenuation.accepts(what, tensor)?;
         let (shape, [a, b, c]) = (tensor.shape(), self.sides()[side]);
