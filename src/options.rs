@@ -2,6 +2,7 @@
 
 /// The sign of the exponent.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[cfg_attr(feature = "remote", derive(serde::Serialize, serde::Deserialize))]
 pub enum Sign {
     /// `exp(+i k·x)`
     Plus,
@@ -31,6 +32,7 @@ impl std::ops::Neg for Sign {
 
 /// Where each of an axis's `N` integer frequencies is stored.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[cfg_attr(feature = "remote", derive(serde::Serialize, serde::Deserialize))]
 pub enum Order {
     /// Ascending from `-⌊N/2⌋`, so zero is at index `⌊N/2⌋`.
     Centered,
@@ -61,6 +63,7 @@ impl Order {
 /// let options = Options::new().tolerance(1e-4).order(Order::Fft).unitary(true);
 /// ```
 #[derive(Clone, Copy, Debug, PartialEq)]
+#[cfg_attr(feature = "remote", derive(serde::Serialize, serde::Deserialize))]
 #[must_use]
 pub struct Options {
     pub(crate) tolerance: Option<f64>,
@@ -135,6 +138,7 @@ impl Default for Options {
 /// let to_image = to_kspace.sign(Sign::Plus);
 /// ```
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[cfg_attr(feature = "remote", derive(serde::Serialize, serde::Deserialize))]
 #[must_use]
 pub struct FftOptions {
     pub(crate) sign: Sign,

@@ -6,7 +6,7 @@ use burn::tensor::{DType, Device, Tensor};
 use crate::{Error, Result};
 
 pub(super) fn unserved(device: &Device) -> Error {
-    let expected = "Flex, or a GPU whose feature is enabled on cube-nufft".into();
+    let expected = "Flex, or a GPU or remote server whose feature is enabled on cube-nufft".into();
     Error::Device { what: "input", expected, found: format!("{device:?}") }
 }
 
@@ -28,10 +28,20 @@ pub(super) fn typed<const R: usize>(tensor: DispatchTensor) -> Result<Tensor<R>>
     Err(Error::shape("the result's type", expected, format!("rank {R}")))
 }
 
+/// A remote server checks for itself when it plans: Burn would wait for its answer here, and panic
+/// if it is lost.
+pub(super) fn may_have(device: &Device, dtype: DType) -> bool {
+    #[cfg(feature = "remote")]
+    if let burn::backend::DispatchDevice::Remote(_) = device.as_dispatch() {
+        return true;
+    }
+    device.supports_dtype(dtype)
+}
+
 /// Refuses all but `f32` and `f64`, and those if the device lacks them.
 pub(super) fn check_dtype(what: &'static str, tensor: &DispatchTensor) -> Result<()> {
     let (device, dtype) = (device_of(tensor), tensor.dtype());
-    let usable = |dtype: &DType| device.supports_dtype(*dtype);
+    let usable = |dtype: &DType| may_have(&device, *dtype);
     let usable: Vec<_> = [DType::F32, DType::F64].into_iter().filter(usable).collect();
     if usable.contains(&dtype) {
         return Ok(());

@@ -37,6 +37,8 @@ mod cube;
 mod flex;
 pub mod nn;
 mod ops;
+#[cfg(feature = "remote")]
+pub mod remote;
 mod tensor;
 
 use burn::tensor::Tensor;

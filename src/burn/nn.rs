@@ -30,22 +30,30 @@
 use std::sync::{Arc, Mutex, PoisonError};
 
 use burn::module::{Module, Param};
-use burn::tensor::{Device, Tensor};
+use burn::tensor::{DType, Device, Tensor};
 
+use super::checks::may_have;
 use super::{AnyTensor, LeastSquares, Plan};
 use crate::error::positive;
 use crate::solve::Cg;
 use crate::tensor::{Holds, Transform};
-use crate::{Error, Options, Result};
+use crate::{Options, Result};
 
 /// Types 1 and 2 on a trajectory that belongs to the model, fixed or learned.
 #[derive(Module, Debug)]
 pub struct Nufft {
     /// The trajectory, `[M, D]` in radians.
     pub points: Param<Tensor<2>>,
-    /// Lends its tables to later plans. It is replaced if the model moves to another device.
+    /// Lend their tables to later plans. Data-parallel training has copies of the layer on several
+    /// devices at once, so each device has its own.
     #[module(skip)]
-    template: Arc<Mutex<Plan>>,
+    templates: Arc<Mutex<Vec<(Place, Plan)>>>,
+}
+
+type Place = (Device, DType);
+
+fn place_of(points: &Tensor<2>) -> Place {
+    (points.device().without_autodiff(), points.dtype())
 }
 
 impl Nufft {
@@ -58,23 +66,25 @@ impl Nufft {
     /// A layer whose trajectory trains with the model, if its device has autodiff.
     pub fn learnable(points: Tensor<2>, shape: &[usize], options: Options) -> Result<Self> {
         let template = Plan::new(points.clone().without_autodiff(), shape, options)?;
-        let points = Param::from_tensor(points.detach());
-        Ok(Self { points, template: Arc::new(Mutex::new(template)) })
+        let templates = Arc::new(Mutex::new(vec![(place_of(&points), template)]));
+        Ok(Self { points: Param::from_tensor(points.detach()), templates })
     }
 
     /// A plan for the trajectory as it is now. It sorts the points, so take one for each pass of the
     /// model.
     pub fn plan(&self) -> Result<Plan> {
-        let template = || self.template.lock().unwrap_or_else(PoisonError::into_inner);
-        let previous = template().clone();
-        match previous.with_points(self.points.val()) {
-            Err(Error::Device { .. } | Error::DType { .. }) => {
-                let plan = Plan::new(self.points.val(), previous.grid(), previous.options())?;
-                *template() = plan.detached();
-                Ok(plan)
-            }
-            plan => plan,
+        let points = self.points.val();
+        let place = place_of(&points);
+        let mut templates = self.templates.lock().unwrap_or_else(PoisonError::into_inner);
+        if let Some((_, template)) = templates.iter().find(|(known, _)| *known == place) {
+            let template = template.clone();
+            drop(templates);
+            return template.with_points(points);
         }
+        let (_, first) = &templates[0];
+        let plan = Plan::new(points, first.grid(), first.options())?;
+        templates.push((place, plan.detached()));
+        Ok(plan)
     }
 
     /// [`Plan::type2`]: from `[.., N.., 2]` to `[.., M, 2]`.
@@ -144,6 +154,6 @@ impl CgStep {
 /// Parameters have their device's default dtype, which need not be that of the images.
 fn for_dtype_of<const D: usize>(image: &Tensor<D>, parameter: Tensor<1>) -> Tensor<1> {
     let dtype = image.dtype();
-    let is_possible = dtype.is_float() && parameter.device().supports_dtype(dtype);
+    let is_possible = dtype.is_float() && may_have(&parameter.device().without_autodiff(), dtype);
     if is_possible { parameter.cast(dtype) } else { parameter }
 }

@@ -25,6 +25,10 @@ pub(super) trait NufftOps: Backend {
 
 /// Runs `task` on one to four inputs that have autodiff off.
 pub(super) fn run(task: Task, mut inputs: Vec<DispatchTensor>) -> DispatchTensor {
+    #[cfg(feature = "remote")]
+    if let Some(device) = super::remote::client::device_of(&inputs[0]) {
+        return super::remote::client::run(&device, task, inputs);
+    }
     if inputs.len() == 1 {
         return Dispatch::nufft(inputs.remove(0), task);
     }

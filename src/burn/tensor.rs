@@ -261,6 +261,10 @@ impl DynTensor for AnyTensor {
             DispatchDevice::Cube(device) => {
                 super::cube::plan(request, device.client(), self.0.dtype(), clouds)
             }
+            #[cfg(feature = "remote")]
+            DispatchDevice::Remote(device) => {
+                super::remote::client::plan(device, request, self.0.clone(), clouds)
+            }
             _ => Err(unserved(&device)),
         }
     }

@@ -13,6 +13,7 @@ use crate::{Error, FftOptions, Options, Order, Result, Sign};
 
 /// What to plan, apart from the points.
 #[derive(Clone, Debug, PartialEq)]
+#[cfg_attr(feature = "remote", derive(serde::Serialize, serde::Deserialize))]
 pub(crate) enum Job {
     /// Type 1, and so type 2.
     Modes {

@@ -24,6 +24,7 @@ use build::Tables;
 
 /// One call of a [`Pipeline`].
 #[derive(Clone, Copy, Debug)]
+#[cfg_attr(feature = "remote", derive(serde::Serialize, serde::Deserialize))]
 pub(crate) struct Call {
     pub direction: Direction,
     /// For the adjoint of type 1 or of spreading: the axis along which to differentiate at the

@@ -6,6 +6,7 @@ use crate::{Error, Result};
 
 /// The shape of an array of points: `[count, dims]`, or `[items, count, dims]`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[cfg_attr(feature = "remote", derive(serde::Serialize, serde::Deserialize))]
 pub(crate) struct CloudShape {
     pub items: Option<usize>,
     pub count: usize,
@@ -43,6 +44,7 @@ pub(crate) fn broadcast(a: usize, b: usize) -> Option<usize> {
 
 /// The axes of one vector on each side of a transform, and the batch items that it has points for.
 #[derive(Clone, Debug)]
+#[cfg_attr(feature = "remote", derive(serde::Serialize, serde::Deserialize))]
 pub(crate) struct Signature {
     pub items: Option<usize>,
     /// The input's axes, then the output's, as planned.

@@ -7,6 +7,7 @@ const HEADER: usize = 3;
 
 /// Each view sees the volume as planes `[depths, bins, slices]`, the first nearest to the detector.
 #[derive(Clone, Copy, Debug)]
+#[cfg_attr(feature = "remote", derive(serde::Serialize, serde::Deserialize))]
 pub(crate) struct Orbit {
     pub volume: [usize; 3],
     pub views: usize,
@@ -18,6 +19,7 @@ pub(crate) struct Orbit {
 
 /// What to compute, with `P` the projector.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[cfg_attr(feature = "remote", derive(serde::Serialize, serde::Deserialize))]
 pub(crate) enum Projection {
     /// `P activity`
     Forward,

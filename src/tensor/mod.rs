@@ -15,6 +15,8 @@ pub use planned::Planned;
 pub(crate) use planned::fusable;
 pub(crate) use shapes::{aligned, broadcast_operands, items_of, with_items};
 pub(crate) use task::Work;
+#[cfg(feature = "remote")]
+pub(crate) use task::{AnyPipeline, Batch};
 pub use task::{Request, Shared, Task};
 pub use transform::Transform;
 pub(crate) use uniform::{convolve, fft};

@@ -94,11 +94,12 @@ pub struct Task {
 }
 
 #[derive(Clone, Debug)]
-pub(crate) enum Work {
+#[cfg_attr(feature = "remote", derive(serde::Serialize, serde::Deserialize))]
+pub(crate) enum Work<B = Batch> {
     /// Of values, and then maps and a spectrum if it has them.
-    Transform(Batch, Call, Fields),
+    Transform(B, Call, Fields),
     /// Of modes and values.
-    PointGradient(Batch),
+    PointGradient(B),
     /// Of weights, and then the slopes along each axis.
     Correlate(Correlation),
     /// Of a table, an attenuation, and counts and activity as far as they are needed. With the number
@@ -115,6 +116,7 @@ pub(crate) struct Batch {
 
 /// The leading axes of what a transform multiplies by.
 #[derive(Clone, Copy, Debug, Default)]
+#[cfg_attr(feature = "remote", derive(serde::Serialize, serde::Deserialize))]
 pub(crate) struct Fields {
     /// Sets and coils.
     pub maps: Option<[usize; 2]>,
