@@ -24,8 +24,10 @@ struct Subset<T> {
     spect: Spect<T>,
     counts: T,
     background: Option<T>,
-    /// The back-projection of ones.
-    sensitivity: T,
+    /// One at the voxels that these views do not see, and zero elsewhere.
+    unseen: T,
+    /// The back-projection of ones, plus `unseen`.
+    divisor: T,
 }
 
 impl<T> fmt::Debug for Osem<T> {
@@ -43,11 +45,8 @@ impl<T: DynTensor> Osem<T> {
     {
         let all = spect.orbit.views;
         if !(1..=all).contains(&subsets) {
-            return Err(Error::value(
-                "subsets",
-                format!("1 to {all}, the number of views"),
-                subsets,
-            ));
+            let expected = format!("1 to {all}, the number of views");
+            return Err(Error::value("subsets", expected, subsets));
         }
         let counts = checked(spect, "counts", T::wrap("counts", counts)?)?;
         let subset = |first: usize| {
@@ -56,7 +55,9 @@ impl<T: DynTensor> Osem<T> {
             let sensitivity =
                 spect.adjoint(counts.full(&[&[1][..], &spect.sides()[1]].concat(), 1.0)?)?;
             items_of("counts", counts.shape()[0], sensitivity.shape()[0])?;
-            Ok(Subset { views, spect, counts, background: None, sensitivity })
+            let unseen = negligible(&sensitivity)?;
+            let divisor = sensitivity.add(unseen.clone())?;
+            Ok(Subset { views, spect, counts, background: None, unseen, divisor })
         };
         Ok(Self { spect: spect.clone(), subsets: (0..subsets).map(subset).collect::<Result<_>>()? })
     }
@@ -83,7 +84,7 @@ impl<T: DynTensor> Osem<T> {
         if iterations == 0 {
             return Err(Error::value("iterations", "1 or more", 0));
         }
-        let model = &self.subsets[0].sensitivity;
+        let model = &self.subsets[0].unseen;
         let mut updates = (0..iterations).flat_map(|_| &self.subsets);
         updates
             .try_fold(model.full(&model.shape(), 1.0)?, |activity, subset| subset.update(activity))?
@@ -95,31 +96,22 @@ impl<T: DynTensor> Osem<T> {
     where
         T: Holds<X>,
     {
-        let expected =
-            || Error::value("subset", format!("an index below {}", self.subsets.len()), subset);
-        self.subsets
-            .get(subset)
-            .ok_or_else(expected)?
-            .update(T::wrap("activity", activity)?)?
-            .unwrap()
+        let Some(chosen) = self.subsets.get(subset) else {
+            let expected = format!("an index below {}", self.subsets.len());
+            return Err(Error::value("subset", expected, subset));
+        };
+        chosen.update(T::wrap("activity", activity)?)?.unwrap()
     }
 }
 
 fn checked<T: DynTensor>(spect: &Spect<T>, what: &'static str, counts: T) -> Result<T> {
     spect.check(what, &counts, 1)?;
-    match counts
-        .read()?
-        .into_iter()
-        .enumerate()
-        .find(|(_, count)| !(0.0..f64::INFINITY).contains(count))
-    {
-        Some((index, count)) => Err(Error::value(
-            what,
-            "finite numbers, 0 or more",
-            format!("{count} at index {index}"),
-        )),
-        None => Ok(counts),
-    }
+    let values = counts.read()?;
+    let Some(index) = values.iter().position(|count| !(0.0..f64::INFINITY).contains(count)) else {
+        return Ok(counts);
+    };
+    let found = format!("{} at index {index}", values[index]);
+    Err(Error::value(what, "finite numbers, 0 or more", found))
 }
 
 /// One where `values` are negligible, and zero elsewhere.
@@ -139,12 +131,8 @@ impl<T: DynTensor> Subset<T> {
             .full(&expected.shape(), 1.0)?
             .div(negligible(&expected)?.add(expected.clone())?)?;
         let ratios = self.counts.clone().mul(inverse.zero_where(expected, NEGLIGIBLE)?)?;
-        let unseen = negligible(&self.sensitivity)?;
-        let factors = self
-            .spect
-            .adjoint(ratios)?
-            .add(unseen.clone())?
-            .div(self.sensitivity.clone().add(unseen)?)?;
+        let factors =
+            self.spect.adjoint(ratios)?.add(self.unseen.clone())?.div(self.divisor.clone())?;
         activity.mul(factors)
     }
 }
