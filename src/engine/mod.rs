@@ -47,6 +47,7 @@ impl Slab {
 
 /// Whether a transform runs as it was planned, or as its adjoint.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[cfg_attr(feature = "remote", derive(serde::Serialize, serde::Deserialize))]
 pub(crate) enum Direction {
     Forward,
     Adjoint,
@@ -74,6 +75,7 @@ pub(crate) const MAX_INDEXED: usize = (1 << 31) - 1;
 
 /// `Re(factors[d] * Σ conj(weights) * slopes[d])`, for each point and axis `d`.
 #[derive(Clone, Debug)]
+#[cfg_attr(feature = "remote", derive(serde::Serialize, serde::Deserialize))]
 pub(crate) struct Correlation {
     /// `[sets, stack, count]`; the sum is over the stack.
     pub shape: [usize; 3],

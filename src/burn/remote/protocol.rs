@@ -9,9 +9,8 @@ use std::sync::{Mutex, PoisonError};
 use burn::backend::ir::ScalarIr;
 use burn::tensor::TensorData;
 use serde::de::DeserializeOwned;
-use serde::{Deserialize, Deserializer, Serialize, Serializer};
+use serde::{Deserialize, Serialize};
 
-use crate::engine::{Correlation, Direction};
 use crate::plan::{CloudShape, Job, Signature};
 use crate::tensor::Work;
 use crate::{Error, Result};
@@ -77,32 +76,9 @@ impl<B> Work<B> {
             Self::Transform(batch, call, fields) => Work::Transform(convert(batch), call, fields),
             Self::PointGradient(batch) => Work::PointGradient(convert(batch)),
             Self::Correlate(product) => Work::Correlate(product),
+            Self::Reduce(shape) => Work::Reduce(shape),
             Self::Spect(orbit, projection, items) => Work::Spect(orbit, projection, items),
         }
-    }
-}
-
-impl Serialize for Direction {
-    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        (*self == Self::Forward).serialize(serializer)
-    }
-}
-
-impl<'de> Deserialize<'de> for Direction {
-    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        Ok(if bool::deserialize(deserializer)? { Self::Forward } else { Self::Adjoint })
-    }
-}
-
-impl Serialize for Correlation {
-    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        (self.shape, &self.factors).serialize(serializer)
-    }
-}
-
-impl<'de> Deserialize<'de> for Correlation {
-    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        Deserialize::deserialize(deserializer).map(|(shape, factors)| Self { shape, factors })
     }
 }
 
