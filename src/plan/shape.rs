@@ -11,7 +11,7 @@ pub(crate) struct CloudShape {
     pub items: Option<usize>,
     pub count: usize,
     pub dims: usize,
-    /// Whether a gradient by these points is to be expected.
+    /// Whether a gradient by these points is to be planned for.
     pub tracked: bool,
 }
 

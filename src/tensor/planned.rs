@@ -80,7 +80,9 @@ impl<T: DynTensor> Planned<T> {
         let shapes: Vec<_> = clouds.iter().map(T::shape).collect();
         let shapes: Vec<_> = shapes.iter().map(Vec::as_slice).collect();
         let mut shapes = job.clouds(&shapes, previous.map(|previous| previous.clouds[0].dims))?;
-        zip(&mut shapes, &clouds).for_each(|(shape, cloud)| shape.tracked = cloud.is_tracked());
+        // A gradient that is to be differentiated again is made of tensor ops, which need no planning.
+        let planned_for = |cloud: &T| cloud.is_tracked() && !T::differentiates_twice();
+        zip(&mut shapes, &clouds).for_each(|(shape, cloud)| shape.tracked = planned_for(cloud));
         let untracked = clouds.iter().map(T::detached).collect();
         let shared = model.plan(Request { job, clouds: shapes, previous }, untracked)?;
         Ok(Self {

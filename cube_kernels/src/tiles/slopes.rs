@@ -210,7 +210,8 @@ fn at_point<F: Real>(
         tiling: comptime![tiling.clone()],
     };
     let (row, plane) = comptime![(tiling.padded()[2], tiling.padded()[1] * tiling.padded()[2])];
-    let (corner, margin) = (first0 * plane + first1 * row + first2, comptime![tiling.dims - 2]);
+    let corner = first0 * plane + first1 * row + first2;
+    let margin = comptime![tiling.dims - 2];
 
     let mut sums = Array::<F>::new(3usize);
     #[unroll]
@@ -229,7 +230,7 @@ fn at_point<F: Real>(
             sums[2] = fma(weight.dot(by_inner), narrow.outer[inside], sums[2]);
         }
         #[unroll]
-        for end in 0..2 * margin {
+        for end in 0..comptime![2 * margin] {
             let outside = comptime![end * (tiling.width - 1)];
             let (value, _, _) = across.read(tile, small(corner + outside * plane), false);
             sums[0] = fma(weight.dot(value), outer_slopes[outside], sums[0]);
