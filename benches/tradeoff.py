@@ -20,7 +20,7 @@ def main() -> None:
     parser.add_argument("--chart", required=True, type=Path, help="the picture to write")
     parser.add_argument("--device", default="cuda")
     parser.add_argument("--framework", default="burn")
-    parser.add_argument("--cases", nargs="+", default=["mri2d-coils", "uniform3d-f64"])
+    parser.add_argument("--cases", nargs="+", default=["mri2d-coils", "uniform2d"])
     args = parser.parse_args()
     gpu = args.device != "cpu"
     chosen = [case for case in (cases.GPU if gpu else cases.CPU) if case.name in args.cases]

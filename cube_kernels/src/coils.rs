@@ -5,11 +5,11 @@ use std::ops::Range;
 use cubecl::prelude::*;
 
 use crate::complex::{Cx, Pair};
-use crate::launch::{UNITS, launch, scalars};
+use crate::launch::{UNITS, cube_from_last, launch, scalars};
 use crate::{Launcher, Precision, Span};
 
 /// Loads that a unit has in flight together, as there may be few cells and many coils.
-const LOADS: usize = 4;
+const LOADS: usize = 8;
 
 /// Complex factors as `[sets, coils, cells]`. Vector `v` is image `v / coils` times map `v % coils`.
 pub struct Maps<'a, B> {
@@ -61,7 +61,8 @@ fn combine<F: Float>(
     sizes: Combined,
     #[comptime] loads: usize,
 ) {
-    let at = CUBE_POS * UNITS + UNIT_POS as usize;
+    // Backwards, as the last vectors are still in cache.
+    let at = cube_from_last() * UNITS + UNIT_POS as usize;
     if at >= sizes.total {
         terminate!();
     }

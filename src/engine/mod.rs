@@ -66,7 +66,6 @@ pub(crate) struct Load {
     pub count: usize,
     pub deterministic: bool,
     /// Whether the points are only to have every axis's slope read at them, from one grid.
-    #[cfg_attr(not(feature = "kernels"), expect(dead_code, reason = "only GPUs do that"))]
     pub slopes: bool,
 }
 

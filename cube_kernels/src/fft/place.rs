@@ -44,6 +44,7 @@ struct Stored {
 
 /// For position `first + offset` of a line of `length`, where `offset` is below `span`.
 #[cube]
+#[allow(clippy::needless_range_loop, reason = "kernels unroll ranges only")]
 fn stored(
     offset: usize,
     #[comptime] first: usize,

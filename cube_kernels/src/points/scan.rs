@@ -176,7 +176,8 @@ fn scan(counts: &[u32], table: &mut [Starts], sizes: Scanned, #[comptime] step: 
             earlier += needs(counts, set, bin, sizes);
         }
     } else if comptime![step == Step::Starts] {
-        if unit < CUBE_POS % sizes.cubes_per_set {
+        let before = CUBE_POS % sizes.cubes_per_set;
+        if unit < before {
             earlier += table[sizes.first_total + set * sizes.cubes_per_set + unit];
         }
     }

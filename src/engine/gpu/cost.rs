@@ -8,8 +8,12 @@ use crate::recipe::{FftStep, Gridding};
 const BYTES_PER_NANOSECOND: f64 = 2400.0;
 /// One access of 32 units to shared memory, with no bank conflict.
 const SHARED_NANOSECONDS: f64 = 5.6e-3;
-/// One term of one tap's polynomial, for each word of the type.
-const TERM_NANOSECONDS: f64 = 2.5e-5;
+/// One term of one tap's polynomial in `f64`. Those in `f32` hide behind the accesses.
+const TERM_NANOSECONDS: f64 = 5e-5;
+/// Loading a point and gathering or scattering its value, for each word of the type.
+const POINT_NANOSECONDS: f64 = 0.012;
+/// Setting up a work item.
+const ITEM_NANOSECONDS: f64 = 2.0;
 /// One point's share of a product with one sheet.
 const SHEET_VISIT_NANOSECONDS: f64 = 0.026;
 /// The traffic that a value costs when it is gathered from outside the last-level cache.
@@ -40,12 +44,17 @@ pub(super) fn tiles(tiling: &Tiling, gridding: &Gridding, count: usize, shared: 
     let words = (tiling.words + tiling.precision.words()) as f64;
     let accesses = (tiling.width.pow(tiling.dims as u32) * tiling.layers) as f64 * words / 32.0;
     let terms =
-        tiling.dims * tiling.width * gridding.window.taps[0].len() * tiling.precision.words();
-    let point = accesses * conflicts * SHARED_NANOSECONDS + terms as f64 * TERM_NANOSECONDS;
+        tiling.dims * tiling.width * gridding.window.taps[0].len() * (tiling.precision.words() - 1);
+    // A narrow window is done before its point has arrived.
+    let memory = POINT_NANOSECONDS * tiling.precision.words() as f64;
+    let point =
+        memory.hypot(accesses * conflicts * SHARED_NANOSECONDS) + terms as f64 * TERM_NANOSECONDS;
 
     let resident = (shared / tiling.shared_bytes() * tiling.units) as f64;
     let idling = (BUSY_UNITS / resident).max(1.0).powf(0.25);
-    (count as f64 * point + traffic(tiling, gridding, count, items * tiling.cells() as f64))
+    (count as f64 * point
+        + items * ITEM_NANOSECONDS
+        + traffic(tiling, gridding, count, items * tiling.cells() as f64))
         * idling
 }
 
