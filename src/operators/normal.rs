@@ -2,9 +2,13 @@
 
 use super::encoding::Encoding;
 use super::{Linear, Operator, fused};
-use crate::recipe::padded_shape;
+use crate::recipe::{Arithmetic, longest, padded_shape};
 use crate::tensor::{DynTensor, Holds, Parts, Transform, Unary, aligned, items_of, with_items};
 use crate::{Error, FftOptions, Order, Result};
+
+/// A convolution's kernel is computed once, and a solver amplifies its error, so it is made this many
+/// times as accurate as the plan.
+const KERNEL_MARGIN: f64 = 4.0;
 
 /// How a normal operator is applied. The routes agree to within the plan's tolerance.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -180,7 +184,10 @@ impl<T: DynTensor> Toeplitz<T> {
 /// a grid of `lengths`, with every scale factor in it. Real weights make it real.
 fn spectrum<T: DynTensor>(plan: &T::Plan, weights: T, lengths: &[usize]) -> Result<T> {
     let options = plan.options();
-    let differences = plan.with_modes(lengths, options.order(Order::Fft).unitary(false))?;
+    let arithmetic = if weights.is_double() { Arithmetic::F64 } else { Arithmetic::F32 };
+    let tolerance = arithmetic.tightened(options.tolerance, longest(lengths), KERNEL_MARGIN)?;
+    let differences =
+        plan.with_modes(lengths, options.order(Order::Fft).unitary(false).tolerance(tolerance))?;
     let kernel = differences.to_grid(Parts::real(weights)?.pairs()?)?;
     let spectrum = kernel.fft(&Vec::from_iter(1..=lengths.len()), FftOptions::new())?;
     let modes = if options.unitary { plan.grid() } else { &[] };

@@ -47,10 +47,20 @@ impl Arithmetic {
     pub(crate) const F32: Self = Self { rounding: 2e-7, tightest: 1e-6, default: 1e-5 };
     pub(crate) const F64: Self = Self { rounding: 5e-16, tightest: 1e-12, default: 1e-10 };
 
+    fn tightest_on(self, cells: f64) -> f64 {
+        // Positions are folded to a few units of 2^-64 of the period.
+        self.tightest.max(10f64.powf((cells * 2f64.powi(-61)).log10().ceil()))
+    }
+
+    /// [`Self::tolerance`] over `factor`, or as near to that as can be met.
+    #[cfg(feature = "tensors")]
+    pub(crate) fn tightened(self, requested: Option<f64>, cells: f64, factor: f64) -> Result<f64> {
+        Ok((self.tolerance(requested, cells)? / factor).max(self.tightest_on(cells)))
+    }
+
     /// The tolerance to work to, on a grid whose longest axis has about `cells`.
     pub(crate) fn tolerance(self, requested: Option<f64>, cells: f64) -> Result<f64> {
-        // Positions are folded to a few units of 2^-64 of the period.
-        let tightest = self.tightest.max(10f64.powf((cells * 2f64.powi(-61)).log10().ceil()));
+        let tightest = self.tightest_on(cells);
         match requested.unwrap_or(self.default.max(tightest)) {
             tolerance if (tightest..1.0).contains(&tolerance) => Ok(tolerance),
             requested => Err(Error::Tolerance { requested, tightest }),

@@ -1,10 +1,12 @@
-//! Cases that need a GPU with 80 GB. `docs/backends.md` has the command.
+//! Cases that need a GPU with 80 GB. `docs/backends.md` has the command. Each thread keeps a memory
+//! pool of its own, so those that fill the device run in a process of their own.
 
 use burn::tensor::{DType, Tensor, s};
 use cube_nufft::burn::Plan;
 use cube_nufft::{Options, Order, Sign, direct};
 
 use crate::harness::*;
+use crate::resources::alone;
 
 /// Takes `vectors` grids of `size`³ there and back, with data in the last one only.
 fn round_trip(size: usize, vectors: usize) {
@@ -28,13 +30,13 @@ fn round_trip(size: usize, vectors: usize) {
 #[test]
 #[ignore = "needs a GPU with 80 GB"]
 fn offsets_past_two_to_the_31() {
-    round_trip(256, 129);
+    alone(|| round_trip(256, 129));
 }
 
 #[test]
 #[ignore = "needs a GPU with 80 GB"]
 fn thirty_two_coils_of_384_cubed() {
-    round_trip(384, 32);
+    alone(|| round_trip(384, 32));
 }
 
 /// Too many values for the cache, in tiles too many to visit for each chunk of them.
@@ -61,13 +63,16 @@ fn millions_of_clustered_points_on_a_large_grid() {
 #[test]
 #[ignore = "needs a GPU with 80 GB"]
 fn device_memory_running_out_is_an_error() {
-    let plan = Plan::new(Tensor::<2>::zeros([1, 3], &device()), &[256; 3], Options::new()).unwrap();
-    let values = Tensor::<3>::ones([120, 1, 2], &device());
-    // 16 GB each.
-    let outputs: Vec<Tensor<5>> = (0..8).map(|_| plan.type1(values.clone()).unwrap()).collect();
-    let at_the_origin = plan.type2::<5, 3>(outputs[7].clone()).unwrap();
-    assert!(at_the_origin.try_into_data().is_err());
-    drop(outputs);
-    device().memory_cleanup();
-    Problem::random(Kind::Type1, DType::F32, &[20, 16], 100).check();
+    alone(|| {
+        let plan =
+            Plan::new(Tensor::<2>::zeros([1, 3], &device()), &[256; 3], Options::new()).unwrap();
+        let values = Tensor::<3>::ones([120, 1, 2], &device());
+        // 16 GB each.
+        let outputs: Vec<Tensor<5>> = (0..8).map(|_| plan.type1(values.clone()).unwrap()).collect();
+        let at_the_origin = plan.type2::<5, 3>(outputs[7].clone()).unwrap();
+        assert!(at_the_origin.try_into_data().is_err());
+        drop(outputs);
+        device().memory_cleanup();
+        Problem::random(Kind::Type1, DType::F32, &[20, 16], 100).check();
+    });
 }
