@@ -2,9 +2,11 @@
 """The device memory of the 3D cases beside cuFINUFFT's at its defaults, and the first call of a process."""
 import argparse
 import importlib
+import multiprocessing
 import threading
 import time
 from collections.abc import Callable
+from concurrent.futures import ProcessPoolExecutor
 from dataclasses import replace
 from functools import partial
 
@@ -36,7 +38,7 @@ def peak_megabytes(work: Callable[[], object]) -> float:
     return (max(used) - used[0]) / 1e6
 
 
-def run_peer(case: cases.Case, inputs: dict) -> None:
+def run_peer_here(case: cases.Case, inputs: dict) -> None:
     cupy, library = map(importlib.import_module, ["cupy", "cufinufft"])
     data = {name: cupy.asarray(array) for name, array in inputs.items()}
     set_points, execute = peers.finufft_runner(library, cupy, case, 1, data, case.error)
@@ -44,11 +46,16 @@ def run_peer(case: cases.Case, inputs: dict) -> None:
     peers.median_ms(execute, cupy.cuda.runtime.deviceSynchronize)
 
 
+def run_peer(case: cases.Case, inputs: dict) -> None:
+    """In a process of its own, like ours, since its pool keeps the memory of earlier plans."""
+    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as process:
+        process.submit(run_peer_here, case, inputs).result()
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--ours", required=True, help="path of the built `transform` example")
     command = [parser.parse_args().ours, "--device=cuda"]
-    cupy = importlib.import_module("cupy")
 
     def run_ours(case: cases.Case, inputs: dict) -> None:
         ours.run(command, inputs, ours.flags(case, 1), timed=False)
@@ -61,14 +68,15 @@ def main() -> None:
         print(f"  {case.shape!s:14} {case.dtype} {time.perf_counter() - start:5.2f}", flush=True)
 
     print("Megabytes for a type 1 with its inputs and output, beyond those of a tiny one")
-    tiny = CASES["mri2d-small"]
-    run_peer(tiny, cases.make_inputs(tiny, 1, 1))
-    context = peak_megabytes(partial(run_ours, tiny, cases.make_inputs(tiny, 1, 1)))
+
+    def peaks(name: str) -> list[float]:
+        inputs = cases.make_inputs(CASES[name], 1, 1)
+        return [peak_megabytes(partial(run, CASES[name], inputs)) for run in (run_ours, run_peer)]
+
+    tiny = peaks("mri2d-small")
     for name in ["mri3d-radial", "uniform3d", "uniform3d-f64", "cluster3d"]:
-        case, inputs = CASES[name], cases.make_inputs(CASES[name], 1, 1)
-        cupy.get_default_memory_pool().free_all_blocks()
-        own, theirs = (peak_megabytes(partial(run, case, inputs)) for run in (run_ours, run_peer))
-        print(f"  {name:14} ours {own - context:6.0f} cuFINUFFT {theirs:6.0f}", flush=True)
+        own, theirs = (peak - context for peak, context in zip(peaks(name), tiny))
+        print(f"  {name:14} ours {own:6.0f} cuFINUFFT {theirs:6.0f}", flush=True)
 
 
 if __name__ == "__main__":
