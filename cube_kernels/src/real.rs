@@ -114,7 +114,7 @@ pub(crate) trait Real: Float {
     fn from_high_word(word: u32) -> Self;
     /// `a * b` rounded to a multiple of `2^-shift`, in that unit, modulo `2^32`. Adding a large
     /// constant rounds in one operation; the product must be under `2^22`.
-    fn fixed_product(a: Self, b: Self, #[comptime] shift: u32) -> i32;
+    fn fixed_product(a: Self, b: Self, #[comptime] shift: u32) -> u32;
 }
 
 #[cube]
@@ -135,22 +135,22 @@ impl Real for f32 {
         f32::reinterpret(word)
     }
 
-    fn fixed_product(a: f32, b: f32, #[comptime] shift: u32) -> i32 {
+    fn fixed_product(a: f32, b: f32, #[comptime] shift: u32) -> u32 {
         let whole = round_product(a, b);
         if comptime![shift == 0] {
             whole
         } else {
-            let residual = fma(a, b, -f32::cast_from(whole));
+            let residual = fma(a, b, -f32::cast_from(i32::reinterpret(whole)));
             let unit = constant::<f32>(comptime![f64::from(1u32 << shift)]);
-            let fine = u32::reinterpret(round_product(residual, unit));
-            i32::reinterpret((u32::reinterpret(whole) << shift) + fine)
+            (whole << shift) + round_product(residual, unit)
         }
     }
 }
 
+/// Unsigned, since CubeCL's SPIR-V converts an `i32` as unsigned once it has been reinterpreted.
 #[cube]
-fn round_product(a: f32, b: f32) -> i32 {
-    i32::reinterpret(fma(a, b, 12_582_912.0f32)) - 0x4b40_0000i32
+fn round_product(a: f32, b: f32) -> u32 {
+    u32::reinterpret(fma(a, b, 12_582_912.0f32)) - 0x4b40_0000u32
 }
 
 #[cube]
@@ -171,9 +171,9 @@ impl Real for f64 {
         f64::reinterpret(u64::cast_from(word) << 32)
     }
 
-    fn fixed_product(a: f64, b: f64, #[comptime] shift: u32) -> i32 {
+    fn fixed_product(a: f64, b: f64, #[comptime] shift: u32) -> u32 {
         let large = constant::<f64>(comptime![1.5 * (1u64 << (52 - shift)) as f64]);
-        i32::reinterpret(u32::cast_from(u64::reinterpret(fma(a, b, large))))
+        u32::cast_from(u64::reinterpret(fma(a, b, large)))
     }
 }
 

@@ -53,7 +53,6 @@ impl Arithmetic {
     }
 
     /// [`Self::tolerance`] over `factor`, or as near to that as can be met.
-    #[cfg(feature = "tensors")]
     pub(crate) fn tightened(self, requested: Option<f64>, cells: f64, factor: f64) -> Result<f64> {
         Ok((self.tolerance(requested, cells)? / factor).max(self.tightest_on(cells)))
     }
@@ -74,7 +73,6 @@ pub(crate) struct Gridding {
     pub grid: Vec<usize>,
     pub window: &'static Window,
     /// The share of the grid that points may lie in.
-    #[cfg_attr(not(feature = "kernels"), expect(dead_code, reason = "only GPUs go by it"))]
     pub occupied: f64,
     /// For types 1 and 2, what a gradient that is read from this grid must meet.
     slope_tolerance: Option<f64>,

@@ -70,7 +70,7 @@ impl Sums {
             let term = F::fixed_product(a, b, comptime![WORD_SHIFTS[word]]);
             let at =
                 comptime![word * word_len(&self.job) + vector * vector_len(&self.job) + offset];
-            self.words.add(base, at, u32::reinterpret(term));
+            self.words.add(base, at, term);
         }
     }
 
