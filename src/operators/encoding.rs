@@ -3,7 +3,6 @@
 use super::normal::Toeplitz;
 use super::{Linear, Operator, Route, any_then, check_axes, complex_batch, fused};
 use crate::Result;
-use crate::recipe::Arithmetic;
 use crate::tensor::{DynTensor, Holds, Transform, items_of, with_items};
 
 impl<T: DynTensor> Operator<T> {
@@ -92,8 +91,7 @@ impl<T: DynTensor> Linear<T> for Encoding<T> {
     }
 
     fn toeplitz(&self, weights: Option<&T>, route: Route) -> Result<Option<Operator<T>>> {
-        let arithmetic =
-            if self.plan.points().is_double() { Arithmetic::F64 } else { Arithmetic::F32 };
+        let arithmetic = self.plan.points().arithmetic();
         let leakage = arithmetic.tolerance(self.plan.options().tolerance, 1.0)?;
         Ok(Toeplitz::new(self, weights, route)?.map(|it| Operator { leakage, ..Operator::new(it) }))
     }

@@ -2,7 +2,7 @@
 
 use super::encoding::Encoding;
 use super::{Linear, Operator, fused};
-use crate::recipe::{Arithmetic, longest, padded_shape};
+use crate::recipe::{longest, padded_shape};
 use crate::tensor::{DynTensor, Holds, Parts, Transform, Unary, aligned, items_of, with_items};
 use crate::{Error, FftOptions, Order, Result};
 
@@ -184,8 +184,8 @@ impl<T: DynTensor> Toeplitz<T> {
 /// a grid of `lengths`, with every scale factor in it. Real weights make it real.
 fn spectrum<T: DynTensor>(plan: &T::Plan, weights: T, lengths: &[usize]) -> Result<T> {
     let options = plan.options();
-    let arithmetic = if weights.is_double() { Arithmetic::F64 } else { Arithmetic::F32 };
-    let tolerance = arithmetic.tightened(options.tolerance, longest(lengths), KERNEL_MARGIN)?;
+    let tolerance =
+        weights.arithmetic().tightened(options.tolerance, longest(lengths), KERNEL_MARGIN)?;
     let differences =
         plan.with_modes(lengths, options.order(Order::Fft).unitary(false).tolerance(tolerance))?;
     let kernel = differences.to_grid(Parts::real(weights)?.pairs()?)?;

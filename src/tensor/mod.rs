@@ -22,6 +22,7 @@ pub use task::{Request, Shared, Task};
 pub use transform::Transform;
 pub(crate) use uniform::{convolve, fft};
 
+use crate::recipe::Arithmetic;
 use crate::{Error, FftOptions, Result};
 
 /// Past any device's memory.
@@ -124,6 +125,11 @@ pub trait DynTensor: Clone + Send + Sync + 'static {
     /// Runs a task on one to four inputs. The result depends on up to three tracked `parents`, and
     /// on nothing else.
     fn compute(task: Task, inputs: Vec<Self>, parents: Vec<Parent<Self>>) -> Result<Self>;
+
+    /// What the dtype allows.
+    fn arithmetic(&self) -> Arithmetic {
+        if self.is_double() { Arithmetic::F64 } else { Arithmetic::F32 }
+    }
 
     /// The tensor as a backward pass is to use it.
     fn saved(&self) -> Self {

@@ -10,7 +10,6 @@ use super::{DynTensor, Parent};
 use crate::engine::{Direction, MAX_INDEXED};
 use crate::error::bounded;
 use crate::plan::{Call, Job, Signature};
-use crate::recipe::Arithmetic;
 use crate::{Options, Result, Window};
 
 /// What the public plans of each framework wrap.
@@ -45,8 +44,7 @@ impl<T: DynTensor> Planned<T> {
 
     pub(crate) fn with_window(self) -> Result<(Self, Window)> {
         let (shape, options) = self.settings();
-        let arithmetic = if self.model.is_double() { Arithmetic::F64 } else { Arithmetic::F32 };
-        Window::for_grid(shape, options, arithmetic).map(|window| (self, window))
+        Window::for_grid(shape, options, self.model.arithmetic()).map(|window| (self, window))
     }
 
     pub(crate) fn renewed(&self, clouds: Vec<T>) -> Result<Self> {

@@ -28,7 +28,8 @@ scalars!(Scanned {
 });
 
 /// One scan's share of a table: the `bins + 1` [`Starts`] of each set, then for each of its
-/// `slots` work items the bin that owns it, then each cube's total. Scans share a buffer, as WebGPU lets a kernel bind few.
+/// `slots` work items the bin that owns it, then each cube's total.
+/// Scans share a buffer, as WebGPU lets a kernel bind few.
 #[derive(Clone, Copy)]
 pub(super) struct Section {
     pub start: usize,

@@ -136,12 +136,9 @@ impl Tiling {
         records.max(tables).saturating_mul(sets).max(scratch)
     }
 
-    /// The worst rms rounding error of a spread term, over the rms of the values. That is when one
-    /// value dwarfs the rest of its work item, and so sets the scale for all.
+    /// The worst rms rounding error of a fixed-point term, over the rms of the values. That is when
+    /// one value dwarfs the rest of its work item, and so sets the scale for all.
     pub fn rounding(&self) -> f64 {
-        if self.sheets {
-            return f64::EPSILON;
-        }
         let points = self.item_points as f64;
         let margin = if self.deterministic { (points / HEADROOM as f64).max(1.0) } else { 1.0 };
         let step = margin / FULL_SCALE / f64::from(1 << WORD_SHIFTS[self.words - 1]);

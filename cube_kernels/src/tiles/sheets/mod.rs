@@ -87,7 +87,8 @@ impl Tables {
         }
     }
 
-    /// Enters the unit's point, and returns its first sheet and its taps along the pencil. A unit with none reaches no sheet.
+    /// Enters the unit's point, and returns its first sheet and its taps along the pencil.
+    /// A unit with none reaches no sheet.
     fn enter(
         &mut self,
         sorted: &[u32],
