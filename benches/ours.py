@@ -34,4 +34,4 @@ def run(command: list[str], inputs: dict[str, np.ndarray], options: list[str], t
         saved = load_file(result)
     if np.iscomplexobj(inputs["values"]):
         saved = {name: saved[name].view(inputs["values"].dtype)[..., 0] for name in {"output", "grad_values"} & set(saved)}
-    return Result(saved["output"], json.loads(printed.splitlines()[-1]) if timed else {}, saved.get("grad_values"))
+    return Result(saved["output"], json.loads(printed.splitlines()[-1]) if printed else {}, saved.get("grad_values"))

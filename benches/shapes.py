@@ -37,6 +37,16 @@ def draw(rng: np.random.Generator, index: int, scale: float) -> cases.Case:
     return cases.Case(name, shape, layout, points, batch, "f32" if digits <= 4 else "f64", 10.0**-digits)
 
 
+def draws(count: int, seed: int, gpu: bool) -> list[tuple[cases.Case, int]]:
+    """Cases, each with a type."""
+    rng = np.random.default_rng(seed)
+    return [(draw(rng, index, 8e6 if gpu else 1e6), int(rng.integers(1, 3))) for index in range(count)]
+
+
+def describe(case: cases.Case) -> str:
+    return f"{case.name:9} {case.shape!s:16} {case.points:8} {case.layout:7} x{case.batch:<4} {case.error:.0e}"
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--ours", required=True, help="path of the built `transform` example")
@@ -46,15 +56,14 @@ def main() -> None:
     parser.add_argument("--seed", type=int, default=1)
     args = parser.parse_args()
     gpu = args.device != "cpu"
-    rng, ratios = np.random.default_rng(args.seed), []
-    for index in range(args.draws):
-        case, kind = draw(rng, index, 8e6 if gpu else 1e6), int(rng.integers(1, 3))
+    ratios = []
+    for case, kind in draws(args.draws, args.seed, gpu):
         inputs = cases.make_inputs(case, kind, args.seed)
         judge = cases.DirectSum(case, kind, inputs, importlib.import_module("cupy") if gpu else np, samples=64)
         peer = peers.best(peers.timings(gpu, case, kind, inputs, judge), case, lambda t: t.execute_ms)
         timed = score.time_ours(args, case, kind, inputs, judge)
         ratios.append(peer.execute_ms / timed.execute_ms)
-        print(f"t{kind} {case.name:9} {case.shape!s:16} {case.points:8} {case.layout:7} x{case.batch:<4} {case.error:.0e} "
+        print(f"t{kind} {describe(case)} "
               f"peer {peer.execute_ms:8.3f} ours {timed.execute_ms:7.3f} ms err {timed.error:.1e} {ratios[-1]:6.2f}x",
               flush=True)
     print(f"geomean {statistics.geometric_mean(ratios):.2f}x, worst {min(ratios):.2f}x")

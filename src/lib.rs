@@ -65,6 +65,8 @@ mod recipe;
 mod tensor;
 mod window;
 
+#[cfg(feature = "tuning")]
+pub use engine::pass_over;
 pub use error::{Error, Result};
 pub use num_complex::Complex;
 pub use options::{FftOptions, Options, Order, Sign};

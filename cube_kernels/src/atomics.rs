@@ -49,6 +49,13 @@ impl Words {
         self.words[at].load()
     }
 
+    /// The words at an even `at` and after it. For CUDA.
+    pub fn load_pair(&self, at: usize) -> Vector<u32, Const<2>> {
+        let pair: Vector<u32, Const<2>>;
+        gpu_asm!("ld.shared.v2.u32 {pair}, [{address}];", pair = out(_) pair, address = in(_) self.address + 4 * at as u32);
+        pair
+    }
+
     pub fn store(&self, at: usize, word: u32) {
         if comptime![self.cuda] {
             gpu_asm!("st.shared.u32 [{address}], {word};", address = in(_) self.address + 4 * at as u32, word = in(_) word);
@@ -57,15 +64,15 @@ impl Words {
         }
     }
 
-    /// Adds to the word at `base + offset`, modulo `2^32`.
-    pub fn add(&self, base: usize, #[comptime] offset: usize, term: u32) {
+    /// Adds to the word at `base + skip + offset`, modulo `2^32`.
+    pub fn add(&self, base: usize, skip: usize, #[comptime] offset: usize, term: u32) {
         if comptime![self.cuda] {
             gpu_asm!(
                 "red.shared.add.u32 [{address}+{bytes}], {term};",
-                address = in(_) self.address + 4 * base as u32, bytes = const 4 * offset, term = in(_) term
+                address = in(_) self.address + 4 * base as u32 + 4 * skip as u32, bytes = const 4 * offset, term = in(_) term
             );
         } else {
-            self.words[base + offset].fetch_add(term);
+            self.words[base + skip + offset].fetch_add(term);
         }
     }
 
@@ -112,4 +119,13 @@ pub(crate) fn accumulate<F: Real>(sum: &Atomic<F>, term: F, #[comptime] cuda: bo
     } else {
         sum.fetch_add(term);
     }
+}
+
+/// Adds to an `f32` in global memory and the one after it, unless `changes` is zero. For a Hopper.
+#[cube]
+pub(crate) fn accumulate_pair<F: Real>(sum: &Atomic<F>, re: F, im: F, changes: u32) {
+    gpu_asm!(
+        "{{ .reg .u64 t; .reg .pred p; cvta.to.global.u64 t, {sum}; setp.ne.u32 p, {changes}, 0; @p red.global.add.v2.f32 [t], {{{re}, {im}}}; }}",
+        sum = in(_) sum, changes = in(_) changes, re = in(_) re, im = in(_) im
+    );
 }

@@ -113,7 +113,8 @@ pub(crate) trait Real: Float {
     fn low_word(value: Self) -> u32;
     fn from_high_word(word: u32) -> Self;
     /// `a * b` rounded to a multiple of `2^-shift`, in that unit, modulo `2^32`. Adding a large
-    /// constant rounds in one operation; the product must be under `2^22`.
+    /// constant rounds in one operation; the product must be under `2^22` in `f32`, and under
+    /// `2^(51 - shift)` in `f64`.
     fn fixed_product(a: Self, b: Self, #[comptime] shift: u32) -> u32;
 }
 

@@ -35,6 +35,10 @@ pub struct Arguments {
     pub device: String,
     #[arg(long, default_value = "burn", value_parser = ["burn", "candle"])]
     pub framework: String,
+    /// Prints the times of the choices that the cost model ranks highest, its own first.
+    #[cfg(feature = "tuning")]
+    #[arg(long)]
+    pub sweep: bool,
     #[arg(long)]
     deterministic: bool,
     /// How `normal` and `cg` apply the normal operator. By default the cheaper way.

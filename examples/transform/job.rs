@@ -152,6 +152,10 @@ pub fn run<F: Framework>(arguments: &Arguments, framework: F) -> Result<()> {
     }
     write_safetensors(&arguments.output, &results)?;
 
+    #[cfg(feature = "tuning")]
+    if arguments.sweep {
+        println!("{}", serde_json::json!({ "choices_ms": sweep(&framework, &job, &inputs)? }));
+    }
     if arguments.time {
         let sync = || framework.sync();
         let execute_ms = median_ms(sync, || F::apply(&job, &planned, inputs[0].clone()))?;
@@ -172,4 +176,25 @@ pub fn run<F: Framework>(arguments: &Arguments, framework: F) -> Result<()> {
         println!("{times}");
     }
     Ok(())
+}
+
+/// Several of these may run side by side: they compile together, and take turns to be timed.
+#[cfg(feature = "tuning")]
+fn sweep<F: Framework>(framework: &F, job: &Job<'_, F>, inputs: &[F::Tensor]) -> Result<Vec<f64>> {
+    let turn = std::fs::File::open(std::env::current_exe()?)?;
+    turn.lock_shared()?;
+    let mut plans = Vec::new();
+    for (grids, tilings) in (0..5).flat_map(|grids| (0..3).map(move |tilings| (grids, tilings))) {
+        cube_nufft::pass_over(grids, tilings);
+        let Ok(planned) = F::plan(job, &inputs[1..], None) else { continue };
+        F::download(F::apply(job, &planned, inputs[0].clone())?)?;
+        plans.push(planned);
+    }
+    turn.unlock()?;
+    turn.lock()?;
+    let time =
+        |planned| median_ms(|| framework.sync(), || F::apply(job, planned, inputs[0].clone()));
+    // The better of two rounds, as the first ones meet a GPU that has been idle.
+    let first = plans.iter().map(time).collect::<Result<Vec<_>>>()?;
+    plans.iter().zip(first).map(|(planned, first)| Ok(time(planned)?.min(first))).collect()
 }

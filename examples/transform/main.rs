@@ -18,6 +18,11 @@ use clap::Parser;
 
 use arguments::Arguments;
 
+/// Burn frees on one thread what it allocated on another, many times for each op. With glibc's allocator,
+/// that is a third of a small transform.
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
 fn main() -> ExitCode {
     let outcome = match Arguments::try_parse() {
         Ok(arguments) => run(&arguments),

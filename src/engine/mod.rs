@@ -3,9 +3,14 @@
 pub(crate) mod cpu;
 #[cfg(feature = "kernels")]
 pub(crate) mod gpu;
+mod pick;
 
 use std::borrow::BorrowMut;
 use std::ops::Range;
+
+#[cfg(feature = "tuning")]
+pub use pick::pass_over;
+pub(crate) use pick::{Level, pick};
 
 use crate::Result;
 use crate::recipe::{Arithmetic, FftStep, Frame, Gridding, Weights};
@@ -64,6 +69,8 @@ impl Direction {
 pub(crate) struct Load {
     /// The points of one set.
     pub count: usize,
+    /// The share of calls that are expected to spread from the points, and not to interpolate at them.
+    pub spreading: f64,
     pub deterministic: bool,
     /// Whether the points are only to have every axis's slope read at them, from one grid.
     pub slopes: bool,

@@ -4,7 +4,7 @@ use std::sync::{Arc, OnceLock};
 
 use super::shape::broadcast;
 use super::{CloudShape, Pipeline, Signature};
-use crate::engine::{Cloud, Engine, Load};
+use crate::engine::{Cloud, Engine, Level, Load, pick};
 use crate::error::bounded;
 use crate::recipe::{
     Boxes, FftStep, Gridding, MAX_CELLS, MAX_POINTS, Slopes, Type3Recipe, longest, padded_shape,
@@ -166,7 +166,7 @@ impl<E: Engine> Tables<E> {
     /// The tables of the candidate that the engine expects to be fastest.
     fn cheapest(engine: &E, job: &Job, candidates: Vec<Candidate>, loads: &[Load]) -> Result<Self> {
         let mut refusal = None;
-        let mut best: Option<(f64, Candidate, Vec<E::Tiling>)> = None;
+        let mut choices = Vec::new();
         for candidate in candidates {
             let fits = |gridding: &Gridding| {
                 engine.check_buffer("values in the working grid", &[gridding.cells()?])
@@ -180,11 +180,10 @@ impl<E: Engine> Tables<E> {
                 candidate.griddings.iter().zip(loads).map(tile).collect();
             let Some((tilings, costs)) = tiled else { continue };
             let cost = candidate.steps.iter().map(|step| engine.fft_cost(step)).chain(costs).sum();
-            if best.as_ref().is_none_or(|(least, ..)| cost < *least) {
-                best = Some((cost, candidate, tilings));
-            }
+            choices.push(((candidate, tilings), cost));
         }
-        let Some((cost, Candidate { griddings, steps }, tilings)) = best else {
+        let Some(((Candidate { griddings, steps }, tilings), cost)) = pick(Level::Grid, choices)
+        else {
             let message = "its shared memory cannot hold a window for this tolerance; loosen it";
             return Err(refusal.unwrap_or(Error::Failed(message.into())));
         };
@@ -193,7 +192,12 @@ impl<E: Engine> Tables<E> {
         };
         let placement = match (job, &griddings[..]) {
             (Job::Type3 { .. }, [sources, targets]) => {
-                Placement::Type3(Type3Recipe { sources: sources.clone(), targets: targets.clone() })
+                let lengths = steps.iter().map(|step| step.length).collect();
+                Placement::Type3(Type3Recipe {
+                    sources: sources.clone(),
+                    targets: targets.clone(),
+                    lengths,
+                })
             }
             (_, [gridding]) => Placement::Periodic(
                 engine.frames(gridding.periodic_frames(if loads[0].slopes {
@@ -224,7 +228,9 @@ impl<E: Engine> Tables<E> {
     ) -> Result<Self> {
         let arithmetic = engine.arithmetic();
         // So that counts which vary a little lead to the same kernels.
-        let rounded = |cloud: &CloudShape| (cloud.count as f64).log2().round().exp2() as usize;
+        let rounded = |cloud: &CloudShape| {
+            ((2.0 * (cloud.count as f64).log2()).round() / 2.0).exp2() as usize
+        };
         let count = clouds.iter().map(rounded).min().unwrap_or(0);
         let (candidates, deterministic) = match job {
             Job::Modes { shape, options } => {
@@ -282,8 +288,19 @@ impl<E: Engine> Tables<E> {
                 )
             }
         };
-        let load = |cloud| Load { count: rounded(cloud), deterministic, slopes };
-        Self::cheapest(engine, job, candidates, &clouds.iter().map(load).collect::<Vec<_>>())
+        // A type 3 runs as its adjoint only for gradients.
+        let shares: &[f64] = match job {
+            Job::Type3 { .. } => &[0.8, 0.2],
+            _ => &[if slopes { 0.0 } else { 0.5 }],
+        };
+        let load =
+            |(cloud, &spreading)| Load { count: rounded(cloud), spreading, deterministic, slopes };
+        Self::cheapest(
+            engine,
+            job,
+            candidates,
+            &Vec::from_iter(clouds.iter().zip(shares).map(load)),
+        )
     }
 
     fn suits(&self, boxes: &[Boxes]) -> bool {

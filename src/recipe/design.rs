@@ -250,6 +250,8 @@ impl Fit {
         };
         let energy = (values().map(|tap| tap * tap).sum::<f64>() / OFFSETS as f64).sqrt();
         let peak = values().fold(0.0, |peak: f64, tap| peak.max(tap.abs())) * 1.001;
+        // Where a tap is smallest, at the window's end, there is a sample.
+        let positive = values().all(|tap| tap > 0.0);
         let gains = self.responses[0].map(Complex64::norm);
         let typical =
             zip(gains, self.shares).map(|(gain, share)| share * gain * gain).sum::<f64>().sqrt();
@@ -260,6 +262,7 @@ impl Fit {
         Window {
             width,
             band,
+            positive,
             taps,
             spectrum: powers(&self.spectrum).iter().map(|coefficient| coefficient / peak).collect(),
             error,
@@ -299,6 +302,13 @@ mod tests {
             let [plain, refined] =
                 [false, true].map(|refined| design(width, PI / oversampling, refined));
             for window in [&plain, &refined] {
+                let taps = |step| {
+                    window.taps.iter().map(move |tap| evaluate(tap, f64::from(step) / 200.0))
+                };
+                assert!(
+                    !window.positive || (0..=200).flat_map(taps).all(|tap| tap > 0.0),
+                    "{window:?}"
+                );
                 let mean_square = |omega: f64| {
                     let miss = |point: f64| {
                         let term = |cell: i32| {

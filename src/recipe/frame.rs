@@ -85,6 +85,22 @@ impl Frame {
         Self { bits, exponent: 64 * LEADING as i32 - exponent, negative: false, offset: 0 }
     }
 
+    /// For a frame with no offset: the same cells of a period of `cells`, in a period of `fewer`.
+    pub fn cropped(&self, cells: usize, fewer: usize) -> Self {
+        let doublings = (cells / fewer).ilog2() + 1;
+        let (mut bits, divisor) = (self.bits, (fewer as u128) << doublings);
+        let mut carry = 0;
+        for word in bits.iter_mut().rev() {
+            let product = u128::from(*word) * cells as u128 + carry;
+            (*word, carry) = (product as u64, product >> 64);
+        }
+        for word in &mut bits[..WORDS - 3] {
+            let dividend = carry << 64 | u128::from(*word);
+            (*word, carry) = ((dividend / divisor) as u64, dividend % divisor);
+        }
+        Self { bits, exponent: self.exponent + doublings as i32, ..*self }
+    }
+
     /// The same rate, with `origin` mapped to zero.
     pub fn about(&self, origin: f64) -> Self {
         Self { offset: self.offset.wrapping_add(self.turns(origin)), ..self.clone() }
@@ -136,5 +152,7 @@ mod tests {
     fn periods_are_exact_far_from_the_origin() {
         let frame = Frame::periods(0.375, 20).about(1e15);
         assert!(frame.turns(1e15 + 7.5 * 3.25).abs_diff(1 << 62) <= 4);
+        let cropped = Frame::periods(0.375, 20).cropped(20, 6).about(1e15);
+        assert!(cropped.turns(1e15 + 2.25 * 3.25).abs_diff(1 << 62) <= 4);
     }
 }

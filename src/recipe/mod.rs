@@ -72,8 +72,6 @@ impl Arithmetic {
 pub(crate) struct Gridding {
     pub grid: Vec<usize>,
     pub window: &'static Window,
-    /// The share of the grid that points may lie in.
-    pub occupied: f64,
     /// For types 1 and 2, what a gradient that is read from this grid must meet.
     slope_tolerance: Option<f64>,
     /// The rms error that each spread term may have, over the rms of the values.
@@ -145,7 +143,6 @@ impl Gridding {
         Self {
             grid,
             window,
-            occupied: 1.0,
             slope_tolerance: None,
             term_allowance: left / gains[0],
             cell_allowance: left / gains[1],

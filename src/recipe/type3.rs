@@ -13,6 +13,8 @@ use crate::{FftOptions, Order, Sign};
 
 /// How much more rounding a work item's worst values cause than random ones.
 const WORST_OVER_RANDOM_VALUES: f64 = 5.0;
+/// Rows of a multiple of this start on a sector of memory, in either precision.
+const ALIGNED_CELLS: usize = 4;
 
 /// The bounding boxes of point sets: one centre each, and a size that holds them all.
 #[derive(Clone, Debug)]
@@ -60,7 +62,10 @@ pub(crate) struct Weights {
 #[derive(Clone, Debug)]
 pub(crate) struct Type3Recipe {
     pub sources: Gridding,
+    /// The targets lie within the sources' band, so this is only the middle of what the FFTs give.
     pub targets: Gridding,
+    /// The lengths of those.
+    pub lengths: Vec<usize>,
 }
 
 /// The cells that sources need along an axis of `modes`, windows included.
@@ -121,13 +126,15 @@ impl Type3Recipe {
             // All the modes that the fine grid has room for, so that one grid serves many extents.
             let room =
                 |&cells: &usize| (cells as f64 / OVERSAMPLINGS[oversampling] + 1e-6) as usize;
+            let reached = |&cells: &usize| {
+                let least = (cells as f64 * first.band / PI) as usize + second.width + 3;
+                least.next_multiple_of(ALIGNED_CELLS).min(cells)
+            };
             Some(Self {
                 sources: gridding(fine.iter().map(room).collect(), first, 1.0),
                 // In the adjoint, the targets' weights scale these errors up too.
-                targets: Gridding {
-                    occupied: (first.band / PI).powi(dims),
-                    ..gridding(fine, second, gain(first))
-                },
+                targets: gridding(fine.iter().map(reached).collect(), second, gain(first)),
+                lengths: fine,
             })
         };
         let oversamplings = || 0..OVERSAMPLINGS.len();
@@ -151,12 +158,17 @@ impl Type3Recipe {
     pub fn steps(&self, sign: Sign) -> Vec<FftStep> {
         let options = FftOptions::new().sign(-sign).order(Order::Fft);
         let steps = FftStep::to_modes(
-            &self.targets.grid,
+            &self.lengths,
             &self.sources.grid,
             Some(self.targets.window),
             options,
         );
-        steps.into_iter().rev().map(FftStep::adjoint).collect()
+        let cropped = |mut step: FftStep| {
+            step.outer = self.targets.grid[..step.axis].iter().product();
+            step.sides[0].len = self.targets.grid[step.axis];
+            step.adjoint()
+        };
+        steps.into_iter().rev().map(cropped).collect()
     }
 
     /// For the sources and then the targets of `sets` sets: where their windows start, and their
@@ -191,6 +203,12 @@ impl Type3Recipe {
         });
         let angles =
             each(&|set, axis| Frame::radians(spacing(axis)).about(targets.center(set, axis)));
+        let target_cells = each(&|set, axis| {
+            let whole = Frame::radians(spacing(axis));
+            whole
+                .cropped(self.lengths[axis], self.targets.grid[axis])
+                .about(targets.center(set, axis))
+        });
         let source_phase = each(&|set, axis| {
             Frame::radians(sign.value() * targets.center(set, axis))
                 .about(sources.center(set, axis))
@@ -200,7 +218,7 @@ impl Type3Recipe {
         [
             (starts(&cells, &self.sources), Weights { phase: source_phase, correction: None }),
             (
-                starts(&angles, &self.targets),
+                starts(&target_cells, &self.targets),
                 Weights { phase: target_phase, correction: Some((window, angles)) },
             ),
         ]

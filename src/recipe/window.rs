@@ -25,6 +25,8 @@ pub(crate) struct Window {
     /// Tap `i` as a polynomial in `t ∈ [-1, 1)`, when its cell lies `i - (width - 1 + t) / 2` past
     /// the point. No tap exceeds 1.
     pub taps: Vec<Vec<f64>>,
+    /// Whether every tap stays above zero.
+    pub positive: bool,
     /// The spectrum at `ω` as a polynomial in `2(ω / band)² - 1`.
     pub spectrum: Vec<f64>,
     /// The relative error along one axis.

@@ -23,6 +23,10 @@ impl Launcher for Client {
         self.name() == "cuda"
     }
 
+    fn has_relaxed_atomics(&self) -> bool {
+        self.name() != "wgpu<spirv>"
+    }
+
     fn allocate(&self, bytes: usize) -> Handle {
         // A binding holds at least one element of the widest type that a kernel reads.
         self.empty(bytes.max(16))

@@ -60,10 +60,14 @@ pub trait Launcher: Clone + Send + Sync + 'static {
     fn target(&self) -> Arc<TargetProperties>;
     /// Whether kernels are compiled as CUDA, and so may hold inline PTX.
     fn is_cuda(&self) -> bool;
-    /// Whether it has tensor cores that multiply `f64` faster than its units do. Other generations
-    /// lack the instruction, or run it at a small fraction of the rate.
-    fn multiplies_doubles(&self) -> bool {
+    /// Whether it is an H100 or H200. Other generations lack some of the instructions that kernels
+    /// then use, or have tensor cores that are too slow for them.
+    fn is_hopper(&self) -> bool {
         self.is_cuda() && self.properties().identity.fingerprint == "ptx_sm90"
+    }
+    /// Whether an atomic is only that. CubeCL's SPIR-V makes each a fence too, which takes many times as long.
+    fn has_relaxed_atomics(&self) -> bool {
+        true
     }
     /// Reserves uninitialised memory.
     fn allocate(&self, bytes: usize) -> Self::Buffer;
@@ -121,7 +125,7 @@ pub(crate) const UNITS: usize = 256;
 
 /// The most units for kernels that gain from more. CubeCL reports the adapter's limit on wgpu, so a
 /// device that was opened with WebGPU's least shared memory is taken to have its least units too.
-pub(crate) fn most_units(properties: &DeviceProperties) -> usize {
+pub fn most_units(properties: &DeviceProperties) -> usize {
     let hardware = &properties.hardware;
     let wanted = if hardware.max_shared_memory_size > 16 << 10 { 2 * UNITS } else { UNITS };
     wanted.min(hardware.max_units_per_cube as usize)

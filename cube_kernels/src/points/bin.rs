@@ -37,6 +37,7 @@ fn block(sizes: Sorting) -> (usize, usize) {
 #[cube]
 fn counter_of(
     table: &[Starts],
+    first_counts: &[u32],
     tile: usize,
     index: usize,
     sizes: Sorting,
@@ -49,18 +50,25 @@ fn counter_of(
     }
     let mut counter = CUBE_POS % sizes.blocks / sizes.chunk_blocks * tiles + tile;
     if comptime![spec.by_item] {
-        let at = sizes.bin_starts + CUBE_POS / sizes.blocks * (sizes.bins + 1) + counter;
-        let first = table[at].extract(1usize);
-        let items = table[at + 1].extract(1usize) - first;
+        let (set, bin) = (CUBE_POS / sizes.blocks, counter % sizes.bins);
+        let set_counts = set * sizes.stretches * sizes.bins;
+        // A place by chance among those of its stretch, so that an item's values are close together.
         // Four neighbours stay together, as their values share a sector of memory.
-        counter = (first + scramble(index as u32 / 4) % items) as usize;
+        let mut place = scramble(index as u32 / 4) % first_counts[set_counts + counter];
+        for earlier in range_stepped(bin, counter, sizes.bins) {
+            place += first_counts[set_counts + earlier];
+        }
+        let at = sizes.bin_starts + set * (sizes.bins + 1) + bin;
+        let held = table[at + 1] - table[at];
+        let each = held.extract(0usize).div_ceil(held.extract(1usize));
+        counter = (table[at].extract(1usize) + place / each) as usize;
     }
     counter
 }
 
 #[cube]
 fn counters_per_set(sizes: Sorting, #[comptime] spec: Binning) -> usize {
-    if comptime![spec.by_item] { sizes.slots } else { sizes.bins }
+    if comptime![spec.by_item] { sizes.slots } else { sizes.stretches * sizes.bins }
 }
 
 #[cube(launch_unchecked)]
@@ -68,6 +76,7 @@ pub(super) fn rank<F: Real>(
     coordinates: &[F],
     frames: &[u32],
     table: &[Starts],
+    first_counts: &[u32],
     counts: &mut [Atomic<u32>],
     ranks: &mut [Ranked],
     sizes: Sorting,
@@ -93,7 +102,7 @@ pub(super) fn rank<F: Real>(
             sizes,
             spec.packing,
         );
-        counters.push(counter_of(table, folded.tile, index, sizes, spec));
+        counters.push(counter_of(table, first_counts, folded.tile, index, sizes, spec));
     }
     #[unroll]
     for round in 0..ROUNDS {

@@ -11,19 +11,13 @@ use crate::launch::UNITS;
 use crate::real::Real;
 
 /// The most that an item's boundary moves off an even split.
-const JITTER: usize = 32;
+pub(crate) const JITTER: usize = 32;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(super) struct Dealing {
-    binning: Binning,
-    /// How many points each unit orders at a time. Only an item that is counted on its own may have more.
-    rounds: usize,
-}
-
-impl Dealing {
-    pub fn new(binning: Binning, item_points: usize) -> Self {
-        Self { binning, rounds: (item_points + JITTER).div_ceil(UNITS) }
-    }
+    pub binning: Binning,
+    /// How many points each unit orders at a time.
+    pub rounds: usize,
 }
 
 /// Where part `part` of `parts` starts among `count` points. Many parts are made unequal: adding
@@ -85,6 +79,9 @@ pub(super) fn deal_points<F: Real>(
             }
         }
         let rows = classes.finish(len);
+        if comptime![spec.binning.by_item] {
+            classes.break_ties(&mut places, &tags, &mut staged, len, spec.rounds);
+        }
         #[unroll]
         for round in 0..spec.rounds {
             if round * UNITS + unit < len {

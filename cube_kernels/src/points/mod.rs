@@ -15,7 +15,9 @@ mod weights;
 
 use cubecl::prelude::*;
 
+pub(crate) use deal::JITTER;
 pub use extents::extents;
+pub(crate) use order::BANKS;
 pub(crate) use scan::Starts;
 pub use turns::{Frame, Frames};
 pub(crate) use unsort::unsort;
@@ -75,6 +77,8 @@ pub(crate) struct Packing {
     pub gathers: bool,
     /// Whether an item's points are in the order of their first axis, instead of dealt over banks.
     pub in_order: bool,
+    /// As [`Tiling::staggers`].
+    pub staggers: bool,
 }
 
 impl Packing {
@@ -100,6 +104,8 @@ scalars!(Sorting {
     bins,
     slots,
     turns,
+    /// The runs of the caller's order that each bin is first counted in, to be shared among its items.
+    stretches,
     /// Where the table has the starts of the bins, the bin of each item, the starts of whatever is
     /// counted, and those of each turn's bins.
     bin_starts,
@@ -162,6 +168,7 @@ impl<L: Launcher> SortedPoints<L> {
         let [cells0, cells1, cells2] = grid;
         let blocks = count.div_ceil(bin::BLOCK);
         let by_item = tiling.deterministic;
+        let stretches = if by_item { turns } else { 1 };
         let binning = Binning { packing, by_item, cuda: launcher.is_cuda() };
         let by_tile = Section { start: 0, sets, bins, slots };
         let reorders = tiling.merges && chunks > 1;
@@ -175,10 +182,11 @@ impl<L: Launcher> SortedPoints<L> {
             stride: points.stride,
             frames: frames.len,
             blocks,
-            chunk_blocks: blocks.div_ceil(chunks),
+            chunk_blocks: blocks.div_ceil(chunks * stretches),
             bins,
             slots,
             turns,
+            stretches,
             bin_starts: by_bin.start,
             owners: by_bin.owners(),
             counter_starts: by_counter.start,
@@ -196,33 +204,32 @@ impl<L: Launcher> SortedPoints<L> {
 
         // SAFETY: a folded coordinate is a cell of the grid whatever its bits, so every bin is
         // below `bins`. Ranks and starts come from the same counters, so they are a permutation,
-        // and `Tiling::slots` bounds the items. The first tally does not read the table.
+        // and `Tiling::slots` bounds the items. The first tally reads neither stand-in.
         let sorted = unsafe {
-            let tally = |by_item, per_set| {
+            let tally = |first: Option<&L::Buffer>, per_set| {
                 let counts = counters(launcher, sets * per_set);
+                let [table, first_counts] = first.map_or([frames; 2], |first| [&table, first]);
                 launch!(
                     launcher, rank::Rank[packing.precision], cubes: cubes, units: UNITS,
-                    reads: [coordinates, frames, if by_item { &table } else { frames }], writes: [&counts, &ranks],
-                    sizes, Binning { by_item, ..binning },
+                    reads: [coordinates, frames, table, first_counts], writes: [&counts, &ranks],
+                    sizes, Binning { by_item: first.is_some(), ..binning },
                 );
                 counts
             };
-            let counts = tally(false, bins);
-            by_bin.scan(launcher, &counts, Order::AsCounted, tiling.item_points, &table);
+            let counts = tally(None, stretches * bins);
+            let scan = |section: Section, order| {
+                section.scan(launcher, (&counts, stretches), order, tiling.item_points, &table)
+            };
+            scan(by_bin, Order::AsCounted);
             if reorders {
-                by_tile.scan(
-                    launcher,
-                    &counts,
-                    Order::ByTile { chunks },
-                    tiling.item_points,
-                    &table,
-                );
+                scan(by_tile, Order::ByTile { chunks });
             }
             if turns > 1 {
-                by_turn.scan(launcher, &counts, Order::InTurns(turns), tiling.item_points, &table);
+                scan(by_turn, Order::InTurns(turns));
             }
             if by_item {
-                by_counter.scan(launcher, &tally(true, slots), Order::AsCounted, count, &table);
+                let counts = tally(Some(&counts), slots);
+                by_counter.scan(launcher, (&counts, 1), Order::AsCounted, count, &table);
             }
             launch!(
                 launcher, place::Place, cubes: cubes, units: UNITS,
@@ -233,7 +240,7 @@ impl<L: Launcher> SortedPoints<L> {
             launch!(
                 launcher, deal_points::DealPoints[packing.precision], cubes: sets * slots, units: UNITS,
                 reads: [coordinates, frames, &table], writes: [&indices, &items, &sorted],
-                sizes, Dealing::new(binning, tiling.item_points),
+                sizes, Dealing { binning, rounds: tiling.capacity() / UNITS },
             );
             sorted
         };

@@ -17,6 +17,7 @@ scalars!(Scanned {
     bins,
     chunks,
     turns,
+    stretches,
     run,
     cubes_per_set,
     cubes,
@@ -84,12 +85,12 @@ impl Section {
     /// Fills it in, when a bin is split into items of at most `item_points`.
     ///
     /// # Safety
-    /// `counts` must hold the counters of each set and `table` this section, and no set may need more
+    /// `counts` must hold the counters of each set as `[stretches, bins]` and `table` this section, and no set may need more
     /// than `slots` items.
     pub unsafe fn scan<L: Launcher>(
         &self,
         launcher: &L,
-        counts: &L::Buffer,
+        (counts, stretches): (&L::Buffer, usize),
         order: Order,
         item_points: usize,
         table: &L::Buffer,
@@ -107,6 +108,7 @@ impl Section {
             bins,
             chunks,
             turns,
+            stretches,
             run,
             cubes_per_set,
             cubes,
@@ -139,7 +141,10 @@ fn needs(counts: &[u32], set: usize, bin: usize, sizes: Scanned) -> Starts {
         at = bin % counters;
         turn = bin / counters;
     }
-    let count = counts[set * counters + at];
+    let mut count = 0u32;
+    for stretch in set * sizes.stretches..(set + 1) * sizes.stretches {
+        count += counts[stretch * counters + at];
+    }
     let mut items = (count as usize).div_ceil(sizes.item_points);
     if sizes.turns > 1 {
         items = before_turn(turn + 1, sizes.turns, items) - before_turn(turn, sizes.turns, items);

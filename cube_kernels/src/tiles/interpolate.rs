@@ -2,10 +2,10 @@
 
 use cubecl::prelude::*;
 
-use super::Tiling;
-use super::work::{Batch, Footprint, Job, Share, Sweep, Work, small, weighted};
+use super::walk::Walk;
+use super::work::{Batch, Job, Share, Sweep, Upcoming, Work, small, weighted};
 use crate::complex::{Cx, Pair};
-use crate::real::Real;
+use crate::real::{Real, constant};
 
 /// Loads of the grid that a unit has in flight together.
 const LOADS: usize = 10;
@@ -25,18 +25,10 @@ pub(super) fn interpolate_tile<F: Real>(
     let share = Share::of_cube(items, batch, job.tiling.vectors);
     for step in share.first_item * job.tiling.layers..share.end_item * job.tiling.layers {
         let work = Work::new(items, step, share, batch, comptime![job.tiling.clone()]);
-        load::<F>(&work, grid, &mut tile, comptime![job.tiling.clone()]);
+        let mut upcoming = Upcoming::first(&work, sorted, comptime![job.clone()]);
+        load::<F>(&work, grid, &mut tile, comptime![job.clone()]);
         sync_cube();
-        read::<F>(
-            &work,
-            &tile,
-            sorted,
-            weights,
-            values,
-            batch.total,
-            share.live,
-            comptime![job.clone()],
-        );
+        read::<F>(&work, &tile, sorted, weights, values, &mut upcoming, comptime![job.clone()]);
         sync_cube();
     }
 }
@@ -46,28 +38,35 @@ pub(super) fn load<F: Real>(
     work: &Work,
     grid: &[Pair<F>],
     tile: &mut Shared<[Pair<F>]>,
-    #[comptime] tiling: Tiling,
+    #[comptime] job: Job,
 ) {
+    let tiling = comptime![job.tiling.clone()];
     let sweep = comptime![Sweep::new(&tiling, 1)];
+    let full = comptime![sweep.full_steps()];
     let loads = comptime![sweep.steps().div_ceil((sweep.steps() * tiling.vectors).div_ceil(LOADS))];
     for lane in range_stepped(UNIT_POS as usize, comptime![sweep.lanes()], tiling.units) {
         let column = work.column(lane % sweep.slice, comptime![tiling.clone()]);
-        for first in range_stepped(0usize, comptime![sweep.steps()], loads) {
+        #[unroll(job.cuda)]
+        for batch in 0..comptime![sweep.steps().div_ceil(loads)] {
+            let first = batch * loads;
             let first_slice = lane / sweep.slice + first * sweep.slices_per_step;
             let mut loaded = Sequence::<Pair<F>>::new();
             #[unroll]
             for load in 0..loads {
-                let slice = min(first_slice + load * sweep.slices_per_step, sweep.slices - 1);
-                let cell = work.grid_cell(slice, column, tiling.dims);
+                let slice = first_slice + load * sweep.slices_per_step;
+                let slice = select(first + load < full, slice, min(slice, sweep.slices - 1));
+                let offset = work.slice_offset(slice, tiling.dims);
                 #[unroll]
                 for vector in 0..tiling.vectors {
-                    loaded.push(grid[work.grid_address(cell, vector)]);
+                    loaded.push(grid[work.grid_address(column, vector) + offset]);
                 }
             }
             #[unroll]
             for load in 0..loads {
-                if first_slice + load * sweep.slices_per_step < sweep.slices {
-                    let cell = lane + (first + load) * comptime![sweep.lanes()];
+                // Where the compiler sees no branch, it cannot move a load into one, and wait for it there.
+                if first + load < full || first_slice + load * sweep.slices_per_step < sweep.slices
+                {
+                    let cell = small(lane) + (first + load) * comptime![sweep.lanes()];
                     #[unroll]
                     for vector in 0..tiling.vectors {
                         tile[comptime![vector * tiling.layer_cells()] + cell] =
@@ -86,57 +85,50 @@ fn read<F: Real>(
     sorted: &[u32],
     weights: &[Pair<F>],
     values: &mut [Pair<F>],
-    total: usize,
-    live: usize,
+    upcoming: &mut Upcoming,
     #[comptime] job: Job,
 ) {
-    let (vectors, padded, cells) =
-        comptime![(job.tiling.vectors, job.tiling.padded(), job.tiling.layer_cells())];
+    let (vectors, cells) = comptime![(job.tiling.vectors, job.tiling.layer_cells())];
     for slot in range_stepped(work.start + UNIT_POS as usize, work.end, job.tiling.units) {
-        let tag = sorted[slot];
-        let footprint = Footprint::<F>::of(sorted, slot, total, comptime![job.clone()]);
-        let mut sums = Array::<F>::new(comptime![2 * vectors]);
-        #[unroll]
-        for part in 0..comptime![2 * vectors] {
-            sums[part] = F::new(0.0f32);
-        }
-        // Loads are all hoisted, so what limits unrolling here is the registers that they fill.
-        let operations = comptime![2 * vectors * job.tiling.precision.words().pow(2)];
+        let (tag, footprint) = upcoming.take::<F>(work, sorted, slot);
+        let walk = Walk::<F>::over(&footprint, comptime![job.tiling.clone()]);
+        let mut sums = zeros::<F>(vectors);
+        let operations = comptime![2 * vectors * job.tiling.precision.words()];
         let (planes, rows) = comptime![(job.unrolls(0, operations), job.unrolls(1, operations))];
         #[unroll(planes)]
         for outer in 0..work.reach(planes, comptime![job.tiling.reach(0)]) {
             let (base, inside) = work.plane(footprint.cell, outer, comptime![job.tiling.clone()]);
             if inside {
-                let outer_tap = footprint.outer[outer];
+                let mut plane = zeros::<F>(vectors);
                 #[unroll(rows)]
-                for middle in 0..work.reach(rows, comptime![job.tiling.reach(1)]) {
-                    let row_tap = outer_tap * footprint.middle[middle];
+                for row in 0..work.reach(rows, comptime![job.tiling.reach(1)]) {
+                    let (first, second) = walk.row(base, row);
+                    let (first, second) =
+                        (first.start + first.offset, second.start + second.offset);
                     #[unroll]
                     for vector in 0..vectors {
-                        let row = (if rows {
-                            small(base) + middle * comptime![padded[2]]
-                        } else {
-                            small(base + middle * comptime![padded[2]])
-                        }) + comptime![vector * cells];
-                        let first = Cx::<F>::load(tile[row]).scaled(footprint.inner[0]);
-                        let mut re = first.re;
-                        let mut im = first.im;
+                        let start = comptime![vector * cells];
+                        let mut along = tile[second + start] * Pair::<F>::new(walk.inner[1]);
                         #[unroll]
-                        for inner in 1..job.tiling.width {
-                            let cell = Cx::<F>::load(tile[row + inner]);
-                            re = fma(cell.re, footprint.inner[inner], re);
-                            im = fma(cell.im, footprint.inner[inner], im);
+                        for step in 1..comptime![job.tiling.width - 1] {
+                            along += tile[second + comptime![start + step]]
+                                * Pair::<F>::new(walk.inner[step + 1]);
                         }
-                        sums[2 * vector] = fma(re, row_tap, sums[2 * vector]);
-                        sums[2 * vector + 1] = fma(im, row_tap, sums[2 * vector + 1]);
+                        plane[vector] +=
+                            tile[first + start] * Pair::<F>::new(walk.leading(&footprint, row));
+                        plane[vector] += along * Pair::<F>::new(footprint.middle[row]);
                     }
+                }
+                #[unroll]
+                for vector in 0..vectors {
+                    sums[vector] += plane[vector] * Pair::<F>::new(footprint.outer[outer]);
                 }
             }
         }
         #[unroll]
         for vector in 0..vectors {
-            if vector < live {
-                let sum = Cx::<F>::new(sums[2 * vector], sums[2 * vector + 1]);
+            if work.has(vector) {
+                let sum = Cx::<F>::load(sums[vector]);
                 let address = work.result_address(slot, tag, vector, job.tiling.gathers);
                 let mut value =
                     weighted::<F>(sum, weights, slot, tag, comptime![job.clone()]).pair();
@@ -147,4 +139,15 @@ fn read<F: Real>(
             }
         }
     }
+}
+
+/// Unlike positive zeros, these drop out of sums.
+#[cube]
+fn zeros<F: Real>(#[comptime] len: usize) -> Array<Pair<F>> {
+    let mut zeros = Array::<Pair<F>>::new(len);
+    #[unroll]
+    for at in 0..len {
+        zeros[at] = Pair::<F>::new(constant::<F>(comptime![-0.0]));
+    }
+    zeros
 }

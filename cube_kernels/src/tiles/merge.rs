@@ -99,10 +99,18 @@ pub(super) fn merge_tiles<F: Float>(
 
     let rounds = comptime![(tile[0] * tile[1] * tile[2]).div_ceil(UNITS)];
     let mut sums = Array::<Pair<F>>::new(rounds);
+    let mut places = Sequence::<usize>::new();
+    let mut offsets = Sequence::<usize>::new();
     #[unroll]
     for round in 0..rounds {
         sums[round] = Pair::<F>::new(F::new(0.0f32));
+        let (own0, own1, own2) = own_cell(round, packing);
+        places.push(packed(own0, own1, own2, packing));
+        offsets.push((own0 * comptime![padded[1]] + own1) * comptime![padded[2]] + own2);
     }
+    let (tops, ends) =
+        comptime![(pack(packing.padded.map(field_top), &packing), pack(packing.padded, &packing))];
+    let overrun = comptime![(!0u32 << tops.ilog2()) as usize];
     for i in 0..outer.count {
         let (tile0, shift0) = outer.get(i);
         for j in 0..middle.count {
@@ -115,20 +123,16 @@ pub(super) fn merge_tiles<F: Float>(
                 let items = tile_starts[bin + sizes.chunks].extract(1usize) as usize - first;
                 let shift =
                     (shift0 * comptime![padded[1]] + shift1) * comptime![padded[2]] + shift2;
+                // A field's top bit is set where a cell lies past the padded tile.
+                let past = packed(shift0, shift1, shift2, packing) + comptime![tops - ends];
                 for item in first..first + select(items > FEW_ITEMS, 1usize, items) {
                     let start = (vector * sizes.slots + item) * tile_cells + shift;
                     let mut loaded = Array::<Pair<F>>::new(rounds);
                     #[unroll]
                     for round in 0..rounds {
-                        let (own0, own1, own2) = own_cell(round, packing);
                         loaded[round] = Pair::<F>::new(F::new(0.0f32));
-                        if own0 + shift0 < comptime![padded[0]]
-                            && own1 + shift1 < comptime![padded[1]]
-                            && own2 + shift2 < comptime![padded[2]]
-                        {
-                            loaded[round] = tiles[start
-                                + (own0 * comptime![padded[1]] + own1) * comptime![padded[2]]
-                                + own2];
+                        if (places[round] + past) & comptime![tops | overrun] == 0 {
+                            loaded[round] = tiles[start + offsets[round]];
                         }
                     }
                     #[unroll]
@@ -152,6 +156,24 @@ pub(super) fn merge_tiles<F: Float>(
             grid[sizes.grid_start + address] = sums[round];
         }
     }
+}
+
+/// The top bit of an axis's field in a packed cell. The first axis, which a last round may overrun, has
+/// the bits above too.
+fn field_top(padded: usize) -> usize {
+    padded.next_power_of_two()
+}
+
+fn pack(cell: [usize; 3], packing: &Packing) -> usize {
+    (0..3).fold(0, |word, axis| word * 2 * field_top(packing.padded[axis]) + cell[axis])
+}
+
+/// A cell as one word, so that one sum and one test cover all three axes.
+#[cube]
+fn packed(first: usize, second: usize, third: usize, #[comptime] packing: Packing) -> usize {
+    first * comptime![pack([1, 0, 0], &packing)]
+        + second * comptime![pack([0, 1, 0], &packing)]
+        + third
 }
 
 /// The cell of its tile that a unit sums in `round`; the last round may run past the first axis.

@@ -9,6 +9,7 @@ mod slopes;
 mod spread;
 mod sums;
 mod tiling;
+mod walk;
 mod work;
 
 use cubecl::features::Plane;
@@ -22,7 +23,7 @@ use crate::points::unsort;
 use crate::{Launcher, SortedPoints, Span, clear};
 use interpolate::interpolate_tile;
 use merge::{FEW_ITEMS, Merged, merge_tiles, sum_crowded};
-use sheets::{interpolate_sheets, spread_sheets};
+use sheets::interpolate_sheets;
 use spread::{spread_to_grid, spread_to_tiles};
 use work::{Batch, Job};
 
@@ -77,16 +78,13 @@ impl<L: Launcher> SortedPoints<L> {
         unsafe {
             if !tiling.merges {
                 clear(launcher, precision, grid, vectors * self.grid.iter().product::<usize>());
-                return match tiling.sheets {
-                    true => launch!(
-                        launcher, spread_sheets::SpreadSheets, cubes: batch.cubes, units: tiling.units,
-                        reads: [items, sorted, weights, &values], writes: [&target], batch, job,
-                    ),
-                    false => launch!(
-                        launcher, spread_to_grid::SpreadToGrid[precision], cubes: batch.cubes, units: tiling.units,
-                        reads: [items, sorted, weights, &values], writes: [&target], batch, job,
-                    ),
-                };
+                if tiling.sheets {
+                    return self.spread_sheets(batch, job, [weights, &values, &target]);
+                }
+                return launch!(
+                    launcher, spread_to_grid::SpreadToGrid[precision], cubes: batch.cubes, units: tiling.units,
+                    reads: [items, sorted, weights, &values], writes: [&target], batch, job,
+                );
             }
             let scratch = vectors * tiling.scratch(self.grid, self.count);
             let tiles = launcher.allocate(scratch * precision.complex_bytes());
@@ -143,7 +141,8 @@ impl<L: Launcher> SortedPoints<L> {
                 false => launch!(
                     launcher, interpolate_tile::InterpolateTile[tiling.precision],
                     cubes: batch.cubes, units: tiling.units,
-                    reads: [items, sorted, weights, &grid], writes: [&target], batch, job,
+                    reads: [items, sorted, weights, &grid],
+                    writes: [&target], batch, job,
                 ),
             }
             if let Some((places, staged)) = &staged {
@@ -202,7 +201,9 @@ impl<L: Launcher> SortedPoints<L> {
             weights: self.weights.as_ref().map(|_| conjugate),
             slope,
             cuda: self.launcher.is_cuda(),
-            planes: self.launcher.properties().features.plane.contains(Plane::Ops),
+            hopper: self.launcher.is_hopper(),
+            planes: !self.launcher.is_cuda()
+                && self.launcher.properties().features.plane.contains(Plane::Ops),
         };
         (batch, job, [values_buffer, grid_buffer])
     }

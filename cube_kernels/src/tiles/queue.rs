@@ -127,7 +127,7 @@ impl<F: Real> Queue<F> {
 }
 
 #[cube]
-fn gather<F: Real>(
+pub(super) fn gather<F: Real>(
     work: &Work,
     sorted: &[u32],
     weights: &[Pair<F>],

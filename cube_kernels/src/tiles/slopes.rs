@@ -101,7 +101,7 @@ fn read_slopes<F: Real>(
     let share = Share::of_cube(items, batch, vectors);
     for item in share.first_item..share.end_item {
         let work = Work::new(items, item, share, batch, comptime![tiling.clone()]);
-        load::<F>(&work, grid, &mut tile, comptime![tiling.clone()]);
+        load::<F>(&work, grid, &mut tile, comptime![wide.job.clone()]);
         sync_cube();
         for slot in range_stepped(work.start + UNIT_POS as usize, work.end, tiling.units) {
             let tag = sorted[slot];

@@ -2,16 +2,19 @@
 
 use super::sheets;
 use crate::launch::UNITS;
-use crate::points::{Packing, item};
+use crate::points::{BANKS, JITTER, Packing, item};
 use crate::real::WORD_SHIFTS;
 use crate::{Constants, Precision};
 
-/// The largest term of a fixed-point sum; see `Real::fixed_product`.
-pub(super) const FULL_SCALE: f64 = 0.98 * (1 << 22) as f64;
-/// How many full-scale terms a 32-bit sum holds.
-pub(super) const HEADROOM: usize = 512;
-
 const MOST_TURNS: usize = 16;
+
+/// The range of fixed-point sums, in the unit of their first word.
+pub(super) struct Scale {
+    /// The largest term.
+    pub term: f64,
+    /// How many of those a sum holds.
+    pub headroom: usize,
+}
 
 /// How a grid is cut into tiles, and how one cube handles a tile. Arrays have three axes; the
 /// leading ones have size 1 where `dims` is smaller.
@@ -42,6 +45,10 @@ pub struct Tiling {
     pub splits: bool,
     /// The 32-bit words of a fixed-point sum: up to 2 for `f32`, and 3 for `f64`.
     pub words: usize,
+    /// Whether no tap is ever negative, which saves an instruction for each term of a sum.
+    pub positive: bool,
+    /// How many neighbouring units can exchange values: a power of two, at most 32.
+    pub plane: usize,
     /// The most vectors that share a cube, and so the window's taps.
     pub vectors: usize,
     /// Whether interpolation writes in sorted order, for a second kernel to gather from.
@@ -49,11 +56,11 @@ pub struct Tiling {
     /// Whether cubes write whole tiles for a second kernel to add up, instead of adding to the
     /// grid with floating-point atomics.
     pub merges: bool,
-    /// Whether tiles are pencils of [`Self::pencil`], for the tensor cores of a device that
-    /// [has them](crate::Launcher::multiplies_doubles). Needs `f64`, three axes, one layer,
-    /// one vector, and no `merges`.
+    /// Whether tiles are pencils of [`Self::pencil`], for the tensor cores of a
+    /// [Hopper](crate::Launcher::is_hopper). Needs `f64`, three axes, one layer and one vector, and
+    /// neither `gathers` nor `merges`.
     pub sheets: bool,
-    /// Whether results must repeat bit for bit. Needs `merges`.
+    /// Whether results must repeat bit for bit. Needs `merges` or `sheets`.
     pub deterministic: bool,
 }
 
@@ -74,6 +81,12 @@ impl Tiling {
         std::array::from_fn(|axis| self.tile[axis] + self.reach(axis) - 1)
     }
 
+    /// Whether each cell of a plane of a window lies one bank on from the cell before it, even across
+    /// rows, so that units can avoid each other's banks. That takes tiles of 17, 33 or 65 along rows.
+    pub fn staggers(&self) -> bool {
+        self.dims > 1 && self.tile[2] % BANKS == 1 && !self.sheets
+    }
+
     /// How many cells a padded tile has.
     pub fn cells(&self) -> usize {
         self.padded().iter().product()
@@ -92,6 +105,13 @@ impl Tiling {
         self.vectors * 8 * self.words.max(self.precision.words()) * self.layer_cells() + 32
     }
 
+    /// How many of an item's points are put in order together. Only a deterministic item can have
+    /// more, as its size is left to chance. That takes twelve standard deviations.
+    pub(crate) fn capacity(&self) -> usize {
+        let margin = if self.deterministic { 24 * self.item_points.isqrt() } else { JITTER };
+        (self.item_points + margin).next_multiple_of(UNITS)
+    }
+
     /// How many tiles cover `grid` along each axis.
     pub fn tiles(&self, grid: [usize; 3]) -> [usize; 3] {
         std::array::from_fn(|axis| grid[axis].div_ceil(self.tile[axis]))
@@ -105,10 +125,11 @@ impl Tiling {
     /// In how many turns the items of `count` points are visited. A crowded tile's are in the
     /// caller's order, and each turn takes its share of them.
     pub(crate) fn turns(&self, count: usize) -> usize {
-        if self.splits || self.deterministic {
+        if self.splits {
             1
         } else {
-            count.div_ceil(self.chunk_points).clamp(1, MOST_TURNS)
+            // A turn costs less than a chunk with bins of its own, so it can be shorter.
+            count.div_ceil(self.chunk_points / 2).clamp(1, MOST_TURNS)
         }
     }
 
@@ -130,19 +151,38 @@ impl Tiling {
     /// The bytes of the largest buffer that sorting `sets` sets, or spreading a vector, allocates.
     pub fn largest_buffer(&self, grid: [usize; 3], sets: usize, count: usize) -> usize {
         let records = 4 * self.packing().words() * count;
-        let starts = 8 * (1 + self.turns(count)) * (self.bins(grid, count) + 2) + 8 * UNITS;
+        let starts = 8 * (2 + self.turns(count)) * (self.bins(grid, count) + 2) + 8 * UNITS;
         let tables = starts + 4 * item::WORDS * self.slots(grid, count);
         let scratch = self.scratch(grid, count) * self.precision.complex_bytes();
         records.max(tables).saturating_mul(sets).max(scratch)
     }
 
-    /// The worst rms rounding error of a fixed-point term, over the rms of the values. That is when
-    /// one value dwarfs the rest of its work item, and so sets the scale for all.
-    pub fn rounding(&self) -> f64 {
-        let points = self.item_points as f64;
-        let margin = if self.deterministic { (points / HEADROOM as f64).max(1.0) } else { 1.0 };
-        let step = margin / FULL_SCALE / f64::from(1 << WORD_SHIFTS[self.words - 1]);
-        step * (2.0 * points / 12.0).sqrt()
+    /// The worst rms rounding error of a fixed-point term, over the rms of `count` values. That is when
+    /// one unit or plane has all of its work item's weight, and so sets the scale for all.
+    pub fn rounding(&self, count: usize) -> f64 {
+        if self.sheets {
+            return if self.deterministic { sheets::rounding(count) } else { 0.0 };
+        }
+        let (points, Scale { term, headroom }) = (self.item_points as f64, self.scale());
+        let of_plane = points * (self.units as f64 / self.plane as f64).sqrt();
+        let of_unit = points.sqrt() * (self.units / self.plane) as f64;
+        let of_all = if headroom < self.units { of_plane.max(of_unit) } else { 0.0 };
+        let bound = (2.0 * points).sqrt().max(of_all / headroom as f64);
+        bound / term / f64::from(1 << WORD_SHIFTS[self.words - 1]) / 12f64.sqrt()
+    }
+
+    /// Whether terms are added as the bits of floats near 2; see `Sums::add`.
+    pub(super) fn adds_floats(&self) -> bool {
+        self.positive && self.precision == Precision::F32 && self.words == 1
+    }
+
+    pub(super) fn scale(&self) -> Scale {
+        let (term_bits, sum_bits) = match self.precision {
+            _ if self.adds_floats() => (23, 29),
+            Precision::F64 if self.words < 3 => (31, 31),
+            _ => (22, 31),
+        };
+        Scale { term: 0.98 * f64::from(1u32 << term_bits), headroom: 1 << (sum_bits - term_bits) }
     }
 
     pub(crate) fn packing(&self) -> Packing {
@@ -153,6 +193,7 @@ impl Tiling {
             padded: self.padded(),
             gathers: self.gathers,
             in_order: self.sheets,
+            staggers: self.staggers(),
         }
     }
 

@@ -10,7 +10,7 @@ use crate::real::{Real, constant, poison, polynomial};
 
 /// Loops over a window are unrolled up to this many operations on shared memory: under CUDA, and
 /// for shader compilers, which gain nothing from more and can take minutes over it.
-const UNROLLED: [usize; 2] = [900, 100];
+const UNROLLED: [usize; 2] = [1024, 100];
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub(super) struct Job {
@@ -21,12 +21,21 @@ pub(super) struct Job {
     /// The axis along which the window is replaced by its derivative.
     pub slope: Option<usize>,
     pub cuda: bool,
+    pub hopper: bool,
+    /// Whether a plane should combine its atomics on one address. CUDA's compiler does that itself.
     pub planes: bool,
     /// How many of its points' values a unit keeps in registers while it spreads.
     pub held: usize,
 }
 
 impl Job {
+    /// Which of a point's words are for `axis`. Where it has fewer than two, others stand in.
+    fn words_of(&self, axis: usize) -> (usize, usize) {
+        let Tiling { dims, precision, .. } = self.tiling;
+        let first = (axis + dims).saturating_sub(2);
+        (first, first + dims * (precision.words() - 1))
+    }
+
     /// Whether to unroll the loop along `axis`, and so those inside it.
     pub fn unrolls(&self, axis: usize, operations_per_cell: usize) -> bool {
         let cells: usize = (axis..3).map(|inside| self.tiling.reach(inside)).product();
@@ -121,6 +130,11 @@ impl Sweep {
     pub fn steps(&self) -> usize {
         self.slices.div_ceil(self.slices_per_step)
     }
+
+    /// In how many of the first steps every lane has a slice.
+    pub fn full_steps(&self) -> usize {
+        self.slices / self.slices_per_step
+    }
 }
 
 /// One layer of one work item.
@@ -170,6 +184,10 @@ impl Work {
         }
     }
 
+    pub fn has(&self, #[comptime] vector: usize) -> bool {
+        if comptime![vector == 0] { true.runtime() } else { vector < self.share.live }
+    }
+
     /// A cube short of vectors repeats its last one, and drops the result.
     fn vector(&self, #[comptime] vector: usize) -> usize {
         if comptime![vector == 0] {
@@ -179,16 +197,15 @@ impl Work {
         }
     }
 
-    /// Where in this layer plane `outer` of a window at `cell` starts, and whether it is in it.
+    /// What to add to `cell` for plane `outer` of a window there, and whether that is in this layer.
     pub fn plane(&self, cell: usize, outer: usize, #[comptime] tiling: Tiling) -> (usize, bool) {
-        let start =
-            cell + outer * comptime![tiling.padded()[1] * tiling.padded()[2]] - self.skipped;
+        let offset = outer * comptime![tiling.padded()[1] * tiling.padded()[2]] - self.skipped;
         let inside = if comptime![tiling.layers == 1] {
             true.runtime()
         } else {
-            start < comptime![tiling.layer_cells()]
+            cell + offset < comptime![tiling.layer_cells()]
         };
-        (start, inside)
+        (offset, inside)
     }
 
     /// The bound of the loop along an axis of the window.
@@ -261,8 +278,10 @@ impl Work {
         cells
     }
 
-    pub fn grid_cell(&self, slice: usize, column: usize, #[comptime] dims: usize) -> usize {
-        self.wrapped(slice, comptime![3 - dims]) * self.slice_cells(dims) + column
+    /// What to add to the address of a column, for this slice of the tile.
+    pub fn slice_offset(&self, slice: usize, #[comptime] dims: usize) -> usize {
+        self.wrapped(slice, comptime![3 - dims])
+            * (self.slice_cells(dims) * self.batch.grid_spacing)
     }
 }
 
@@ -287,6 +306,56 @@ pub(super) fn weighted<F: Real>(
         value.times(Cx::<F>::load(weights[slot]).conjugated_if(comptime![job.weights.unwrap()]))
     } else {
         value
+    }
+}
+
+/// The coordinates of a unit's next point, which it loads while it works on another.
+#[derive(CubeType)]
+pub(super) struct Upcoming {
+    words: Array<u32>,
+    total: usize,
+    #[cube(comptime)]
+    job: Job,
+}
+
+#[cube]
+impl Upcoming {
+    pub fn first(work: &Work, sorted: &[u32], #[comptime] job: Job) -> Upcoming {
+        let words = Array::<u32>::new(comptime![job.tiling.packing().words()]);
+        let mut upcoming = Upcoming { words, total: work.batch.total, job };
+        upcoming.request(work, sorted, work.start + UNIT_POS as usize);
+        upcoming
+    }
+
+    fn request(&mut self, work: &Work, sorted: &[u32], slot: usize) {
+        if slot < work.end {
+            #[unroll]
+            for word in 0..comptime![self.job.tiling.packing().words()] {
+                self.words[word] = sorted[word * self.total + slot];
+            }
+        }
+    }
+
+    /// The tag and footprint of the point at `slot`, which is the unit's next.
+    pub fn take<F: Real>(
+        &mut self,
+        work: &Work,
+        sorted: &[u32],
+        slot: usize,
+    ) -> (u32, Footprint<F>) {
+        let (first0, outer) = self.taps::<F>(0usize);
+        let (first1, middle) = self.taps::<F>(1usize);
+        let (first2, inner) = self.taps::<F>(2usize);
+        let padded = comptime![self.job.tiling.padded()];
+        let cell = (first0 * comptime![padded[1]] + first1) * comptime![padded[2]] + first2;
+        let tag = self.words[0];
+        self.request(work, sorted, slot + comptime![self.job.tiling.units]);
+        (tag, Footprint::<F> { cell, outer, middle, inner })
+    }
+
+    fn taps<F: Real>(&self, #[comptime] axis: usize) -> (usize, Array<F>) {
+        let (first, second) = comptime![self.job.words_of(axis)];
+        taps_at::<F>(self.words[first], self.words[second], axis, comptime![self.job.clone()])
     }
 }
 
@@ -320,6 +389,18 @@ pub(super) fn taps<F: Real>(
     #[comptime] axis: usize,
     #[comptime] job: Job,
 ) -> (usize, Array<F>) {
+    let (first, second) = comptime![job.words_of(axis)];
+    taps_at::<F>(sorted[first * total + slot], sorted[second * total + slot], axis, job)
+}
+
+/// The first cell and the taps along `axis`, of a point with these words for it.
+#[cube]
+pub(super) fn taps_at<F: Real>(
+    word: u32,
+    second: u32,
+    #[comptime] axis: usize,
+    #[comptime] job: Job,
+) -> (usize, Array<F>) {
     let dims = comptime![job.tiling.dims];
     let width = comptime![job.tiling.reach(axis)];
     let mut taps = Array::<F>::new(width);
@@ -327,21 +408,19 @@ pub(super) fn taps<F: Real>(
     if comptime![axis + dims < 3] {
         taps[0] = F::new(1.0f32);
     } else {
-        let plane = comptime![axis + dims - 2];
         let bits = comptime![job.tiling.packing().cell_bits(axis)];
-        let word = sorted[plane * total + slot];
         first += (word >> (32 - bits)) as usize;
 
         let coarse = F::cast_from(i32::reinterpret((word << bits) ^ 0x8000_0000));
         let fine = if comptime![job.tiling.precision.words() == 2] {
             let unit = constant::<F>(comptime![0.5f64.powi(63 - bits as i32)]);
-            F::cast_from(sorted[(plane + dims) * total + slot]) * unit
+            F::cast_from(second) * unit
         } else {
             // The middle of the bits that were dropped.
             constant::<F>(comptime![0.5f64.powi(32 - bits as i32)])
         };
         let offset = fma(coarse, constant::<F>(comptime![0.5f64.powi(31)]), fine);
-        let slope = comptime![job.slope == Some(plane - 1)];
+        let slope = comptime![job.slope == Some(axis + dims - 3)];
         #[unroll]
         for tap in 0..comptime![width.div_ceil(2)] {
             let halves = comptime![job.tiling.halves(tap, slope)];

@@ -71,7 +71,7 @@ fn grid_points(launcher: &Offline, precision: Precision, dims: usize, sheets: bo
         dims,
         width,
         taps: numbers(width * 6),
-        tile: [[1, 1, 256], [1, 16, 16], [4, 4, 16]][dims - 1],
+        tile: [[1, 1, 256], [1, 16, 17], [4, 4, 16]][dims - 1],
         layers: if dims == 3 { 2 } else { 1 },
         units: 256,
         item_points: 1024,
@@ -79,12 +79,20 @@ fn grid_points(launcher: &Offline, precision: Precision, dims: usize, sheets: bo
         splits: dims == 1,
         sheets: false,
         words: if dims == 1 { precision.words() + 1 } else { precision.words() },
+        positive: dims < 3,
+        plane: 32,
         vectors: if dims == 2 { 2 } else { 1 },
         gathers: dims == 1,
         merges: dims == 1,
         deterministic: dims == 1,
     };
-    let pencil = Tiling { tile: tiling.pencil(64), layers: 1, sheets, ..tiling.clone() };
+    let pencil = Tiling {
+        tile: tiling.pencil(64),
+        layers: 1,
+        sheets,
+        deterministic: true,
+        ..tiling.clone()
+    };
     let tiling = if sheets { pencil } else { tiling };
     let grid = std::array::from_fn(|axis| if axis + dims < 3 { 1 } else { 64 });
     let points = Coordinates { buffer: MEMORY, sets: 1, count, dims, stride: dims };
@@ -169,7 +177,7 @@ pub fn every_kernel(
         (1..=3).for_each(|dims| grid_points(&launcher, precision, dims, false));
         without_points(&launcher, precision);
     }
-    if launcher.multiplies_doubles() {
+    if launcher.is_hopper() {
         grid_points(&launcher, Precision::F64, 3, true);
     }
     let launched = std::mem::take(&mut *launcher.launched.lock().unwrap());

@@ -1,11 +1,11 @@
 //! The tilings that a device can run for a grid, and the cheapest of them.
 
-use cube_nufft_kernels::{Launcher, Precision, Tiling};
-use cubecl::features::AtomicUsage;
+use cube_nufft_kernels::{Launcher, Precision, Tiling, most_units};
+use cubecl::features::{AtomicUsage, Plane};
 use cubecl::ir::{ElemType, FloatKind, Type};
 
 use super::cost;
-use crate::engine::Load;
+use crate::engine::{Level, Load, pick};
 use crate::recipe::{Gridding, Slopes};
 
 /// This many bytes of values stay in the last-level cache while they are gathered.
@@ -14,28 +14,39 @@ const CHUNK_BYTES: usize = 20_000_000;
 const REVISIT_BYTES: usize = 50;
 /// Fewer points than this tend to be ordered trajectories with a batch of values, which smaller work
 /// items keep closer together in memory.
-const MANY_POINTS: usize = 1 << 20;
+pub(super) const MANY_POINTS: usize = 1 << 20;
 /// With many points, and windows of up to this many words, scattering the results of interpolation
 /// takes longer than computing them.
 const GATHERED_WORDS: usize = 49;
 /// A tiling whose buffers the device may refuse is taken only if there is no other.
 const TOO_LARGE_PENALTY: f64 = 1e6;
-/// Vectors share a cube while its tiles stay within this.
+/// Vectors share a cube while its tiles stay within this, and leave room for three more cubes.
 const SHARING_BYTES: usize = 48 << 10;
 
-/// Rows of 16 cells spread points evenly over the banks; the smallest tiles are for small devices.
-fn tiles(dims: usize, many_points: bool) -> &'static [[usize; 3]] {
+/// Rows of 16 cells spread points evenly over the banks, and with one more they are `staggered`. The
+/// smallest tiles are for small devices.
+fn tiles(
+    &Tiling { dims, width, precision, .. }: &Tiling,
+    many_points: bool,
+    staggered: bool,
+) -> Vec<[usize; 3]> {
+    let row = |cells: usize| cells + usize::from(staggered);
+    // Planes of an odd number of cells mix the banks, where points lie along lines.
+    let rows = |cells: usize| cells - width % 2;
     match dims {
-        1 => &[[1, 1, 1024], [1, 1, 256]],
-        2 => &[[1, 32, 64], [1, 32, 32], [1, 16, 16], [1, 4, 8]][usize::from(!many_points)..],
-        _ => &[[12, 12, 16], [8, 8, 16], [4, 4, 16], [4, 4, 4]],
+        1 => vec![[1, 1, 1024], [1, 1, 256]],
+        2 => [[1, 32, row(64)], [1, 32, row(32)], [1, 16, row(16)], [1, 4, 8]]
+            [usize::from(!many_points || precision == Precision::F64)..]
+            .to_vec(),
+        _ => vec![[12, rows(12), row(16)], [8, rows(8), row(16)], [4, 4, row(16)], [4, 4, 4]],
     }
 }
 
 fn has_float_atomics(launcher: &impl Launcher, precision: Precision) -> bool {
     let kind = if precision == Precision::F32 { FloatKind::F32 } else { FloatKind::F64 };
     let atomic = Type::atomic(ElemType::Float(kind));
-    launcher.properties().atomic_type_usage(atomic).contains(AtomicUsage::Add)
+    launcher.has_relaxed_atomics()
+        && launcher.properties().atomic_type_usage(atomic).contains(AtomicUsage::Add)
 }
 
 /// The cheapest tiling that fits the device and rounds finely enough. With `slopes`, it is for their
@@ -55,6 +66,7 @@ pub(super) fn cheapest(
     // Enough items to occupy every processor, even if the points crowd into a few tiles.
     let processors = properties.hardware.num_streaming_multiprocessors.unwrap_or(128) as usize;
     let item_points = (2 * load.count / processors).next_power_of_two();
+    let has_planes = properties.features.plane.contains(Plane::Ops);
     let base = Tiling {
         precision,
         dims,
@@ -68,6 +80,12 @@ pub(super) fn cheapest(
         splits: false,
         sheets: false,
         words: precision.words(),
+        positive: gridding.window.positive,
+        plane: if has_planes {
+            properties.hardware.plane_size_min.clamp(1, 32) as usize
+        } else {
+            1
+        },
         vectors: 1,
         gathers: spreads
             && many_points
@@ -83,31 +101,42 @@ pub(super) fn cheapest(
             layered.tile[0] =
                 (tile[0] + base.width - 1).next_multiple_of(layered.layers) + 1 - base.width;
         }
+        layered.units = match dims {
+            // Wide windows in `f64` take so many registers that few large cubes would share a processor.
+            2 if spreads && precision == Precision::F64 => 128,
+            // Atomics take longer through a shader compiler, and need more units to hide behind.
+            3 if precision == Precision::F32 && !launcher.is_cuda() => most_units(&properties),
+            // A unit for each cell of a slice.
+            3 => (layered.padded()[1] * layered.padded()[2])
+                .next_multiple_of(32)
+                .clamp(base.units, most_units(&properties)),
+            _ => base.units,
+        };
         let sized =
             |halvings| Tiling { item_points: base.item_points >> halvings, ..layered.clone() };
         let mut tiling = (0..=(base.item_points / 256).ilog2()).map(sized).find(|tiling| {
-            (!spreads || tiling.rounding() <= gridding.term_allowance)
+            (!spreads || tiling.rounding(load.count) <= gridding.term_allowance)
                 && tiling.shared_bytes() <= shared
         })?;
         let cells = tiling.tiles(grid).iter().product::<usize>() * tiling.cells();
         tiling.splits = cells * precision.complex_bytes() <= tiling.chunk_points * REVISIT_BYTES;
-        let cost = cost::tiles(&tiling, gridding, load.count, shared);
-        if 2 * tiling.shared_bytes() <= shared.min(SHARING_BYTES) {
+        let cost = cost::tiles(&tiling, gridding, load, shared);
+        if 2 * tiling.shared_bytes() <= (shared / 4).min(SHARING_BYTES) {
             tiling.vectors = 2;
         }
         Some((tiling, cost))
     };
     let words = if spreads { 1..=precision.words() + 1 } else { base.words..=base.words };
-    let choices = tiles(dims, many_points)
-        .iter()
-        .flat_map(|tile| words.clone().map(move |words| (tile, words)));
-    let has_sheets = precision == Precision::F64 && dims == 3 && launcher.multiplies_doubles();
-    let sheets = (has_sheets && spreads && !base.merges).then(|| {
+    let tiles = tiles(&base, many_points, spreads);
+    let choices = tiles.iter().flat_map(|tile| words.clone().map(move |words| (tile, words)));
+    let has_sheets = precision == Precision::F64 && dims == 3 && launcher.is_hopper();
+    let sheets = (has_sheets && spreads).then(|| {
         let item_points = base.item_points.min(1024);
         let mut tiling = Tiling {
             tile: base.pencil(64),
             item_points,
             gathers: false,
+            merges: false,
             sheets: true,
             ..base.clone()
         };
@@ -115,13 +144,15 @@ pub(super) fn cheapest(
         if 2 * tiling.shared_bytes() >= shared {
             tiling.units /= 2;
         }
-        let cost = cost::sheets(&tiling, gridding, load.count);
+        let cost = cost::sheets(&tiling, gridding, load);
         (tiling, cost)
     });
+    let sheets =
+        sheets.filter(|(tiling, _)| tiling.rounding(load.count) <= gridding.term_allowance);
     let penalised = |(tiling, cost): (Tiling, f64)| {
         let fits =
             tiling.largest_buffer(grid, 1, load.count) as u64 <= properties.memory.max_page_size;
         (tiling, if fits { cost } else { cost * TOO_LARGE_PENALTY })
     };
-    choices.filter_map(fitted).chain(sheets).map(penalised).min_by(|a, b| a.1.total_cmp(&b.1))
+    pick(Level::Tiling, choices.filter_map(fitted).chain(sheets).map(penalised))
 }

@@ -51,7 +51,7 @@ pub(in crate::tiles) fn interpolate_sheets(
             }
             if unit < count {
                 let sum = Cx::<f64>::new(re, im);
-                values[work.result_address(slot, tag, 0usize, tiling.gathers)] =
+                values[work.value_address(tag, 0usize)] =
                     weighted::<f64>(sum, weights, slot, tag, comptime![job.clone()]).pair();
             }
         }

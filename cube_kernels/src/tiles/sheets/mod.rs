@@ -4,17 +4,23 @@
 //! each padded cross-section, or *sheet*, is [`SIDE`] by `SIDE` cells. The points that reach a sheet are
 //! consecutive, and one plane of units multiplies their taps with it, holding the sheet in registers.
 
+mod fixed;
 mod interpolate;
 mod spread;
 
 use cubecl::prelude::*;
 
+pub(super) use fixed::rounding;
+use fixed::{MEASURERS, make_floats, measure_values};
 pub(super) use interpolate::interpolate_sheets;
-pub(super) use spread::spread_sheets;
+use spread::spread_sheets;
 
 use super::Tiling;
-use super::work::{Job, Work, small, taps};
+use super::work::{Batch, Job, Work, small, taps};
+use crate::clear::counters;
 use crate::complex::Pair;
+use crate::launch::{UNITS, launch};
+use crate::{Launcher, SortedPoints};
 
 pub(super) const SIDE: usize = 16;
 const PLANE: usize = 32;
@@ -42,6 +48,44 @@ fn group() -> usize {
 #[cube]
 fn member() -> usize {
     UNIT_POS as usize % 4
+}
+
+impl<L: Launcher> SortedPoints<L> {
+    /// # Safety
+    /// As for [`spread`](Self::spread), whose arguments these are. The grid has been cleared.
+    pub(super) unsafe fn spread_sheets(
+        &self,
+        batch: Batch,
+        job: Job,
+        [weights, values, grid]: [&L::Buffer; 3],
+    ) {
+        let Self { launcher, tiling, items, sorted, .. } = self;
+        let vectors = batch.cubes / batch.shares;
+        let bounds = tiling.deterministic.then(|| counters(launcher, vectors));
+        // SAFETY: there is a bound for each vector, and the stand-in for them is never read.
+        unsafe {
+            if let Some(bounds) = &bounds {
+                let shares = batch.shares.min(MEASURERS);
+                let batch = Batch { shares, cubes: vectors * shares, ..batch };
+                launch!(
+                    launcher, measure_values::MeasureValues, cubes: batch.cubes, units: UNITS,
+                    reads: [items, sorted, weights, values], writes: [bounds], batch, job.clone(),
+                );
+            }
+            launch!(
+                launcher, spread_sheets::SpreadSheets, cubes: batch.cubes, units: tiling.units,
+                reads: [items, sorted, weights, values, bounds.as_ref().unwrap_or(items)], writes: [grid], batch, job,
+            );
+            if let Some(bounds) = &bounds {
+                let (cells, rounds) = (self.grid.iter().product(), 4);
+                let sizes = fixed::Sums { start: batch.grid_start, cells, total: vectors * cells };
+                launch!(
+                    launcher, make_floats::MakeFloats, cubes: sizes.total.div_ceil(rounds * UNITS), units: UNITS,
+                    reads: [bounds], writes: [grid], sizes, rounds,
+                );
+            }
+        }
+    }
 }
 
 /// `sums` plus the product of a 16 by 8 and an 8 by 8 matrix. For each `k` of `t` and `t + 4`, a unit

@@ -2,18 +2,19 @@
 
 use cubecl::prelude::*;
 
-use super::{PLANE, Sums, Tables, group, member, multiply_add, row_start, stride, term_at};
+use super::{PLANE, Sums, Tables, fixed, group, member, multiply_add, row_start, stride, term_at};
 use crate::atomics::accumulate;
 use crate::complex::{Cx, Pair};
 use crate::tiles::work::{Batch, Job, Share, Work, weighted};
 
-/// Adds each sheet to a zeroed grid.
+/// Adds each sheet to a zeroed grid, which is a [`fixed`] one if the tiling is deterministic.
 #[cube(launch_unchecked)]
 pub(in crate::tiles) fn spread_sheets(
     items: &[u32],
     sorted: &[u32],
     weights: &[Pair<f64>],
     values: &[Pair<f64>],
+    bounds: &[u32],
     grid: &mut [Atomic<f64>],
     batch: Batch,
     #[comptime] job: Job,
@@ -22,6 +23,10 @@ pub(in crate::tiles) fn spread_sheets(
     let mut tables = Tables::new(comptime![job.clone()]);
     let mut terms = Shared::<[Pair<f64>]>::new_slice(comptime![tiling.width * stride(&tiling)]);
     let share = Share::of_cube(items, batch, 1usize);
+    let mut inverse = 1.0f64;
+    if comptime![tiling.deterministic] {
+        inverse = fixed::inverse_bound(bounds, share.first_vector);
+    }
     for item in share.first_item..share.end_item {
         let work = Work::new(items, item, share, batch, comptime![tiling.clone()]);
         for start in range_stepped(work.start, work.end, tiling.units) {
@@ -30,7 +35,8 @@ pub(in crate::tiles) fn spread_sheets(
             let tag = sorted[slot];
             let value = Cx::<f64>::load(values[work.value_address(tag, 0usize)]);
             let (first_sheet, taps) = tables.enter(sorted, slot, batch.total, unit < count);
-            let value = weighted::<f64>(value, weights, slot, tag, comptime![job.clone()]);
+            let value =
+                weighted::<f64>(value, weights, slot, tag, comptime![job.clone()]).scaled(inverse);
             #[unroll]
             for step in 0..tiling.width {
                 let sheet = first_sheet + step;
@@ -43,7 +49,7 @@ pub(in crate::tiles) fn spread_sheets(
                 let (first_point, end_point) = tables.points(sheet);
                 if first_point < end_point {
                     let sums = sum(&tables, &terms, sheet, first_point, end_point);
-                    add_to_grid(&work, sheet, &sums, grid);
+                    add_to_grid(&work, sheet, &sums, grid, tiling.deterministic);
                 }
             }
             sync_cube();
@@ -93,7 +99,13 @@ fn sum(
 
 /// Units trade imaginary parts for real ones, so that each half of a plane adds to whole cells.
 #[cube]
-fn add_to_grid(work: &Work, sheet: usize, sums: &Array<Sums>, grid: &mut [Atomic<f64>]) {
+fn add_to_grid(
+    work: &Work,
+    sheet: usize,
+    sums: &Array<Sums>,
+    grid: &mut [Atomic<f64>],
+    #[comptime] is_fixed: bool,
+) {
     let part = group() / 2 % 2;
     #[unroll]
     for own_row in 0..4usize {
@@ -114,11 +126,12 @@ fn add_to_grid(work: &Work, sheet: usize, sums: &Array<Sums>, grid: &mut [Atomic
                 let cell =
                     start + work.wrapped(8 * columns + 2 * pair + group() - 2 * part, 2usize);
                 if u64::reinterpret(value) != 0 {
-                    accumulate::<f64>(
-                        &grid[2 * work.grid_address(cell, 0usize) + part],
-                        value,
-                        true,
-                    );
+                    let real = 2 * work.grid_address(cell, 0usize) + part;
+                    if is_fixed {
+                        fixed::add_fraction(&grid[real], value);
+                    } else {
+                        accumulate::<f64>(&grid[real], value, true);
+                    }
                 }
             }
         }
