@@ -3,6 +3,7 @@
 
 use cubecl::prelude::*;
 
+use crate::complex::{Cx, Pair};
 use crate::real::Real;
 
 /// Words in shared memory that units update together.
@@ -127,5 +128,14 @@ pub(crate) fn accumulate_pair<F: Real>(sum: &Atomic<F>, re: F, im: F, changes: u
     gpu_asm!(
         "{{ .reg .u64 t; .reg .pred p; cvta.to.global.u64 t, {sum}; setp.ne.u32 p, {changes}, 0; @p red.global.add.v2.f32 [t], {{{re}, {im}}}; }}",
         sum = in(_) sum, changes = in(_) changes, re = in(_) re, im = in(_) im
+    );
+}
+
+/// The same for a kernel whose other variants store plain values.
+#[cube]
+pub(crate) fn accumulate_complex<F: Float>(sum: &mut Pair<F>, term: Cx<F>) {
+    gpu_asm!(
+        "{{ .reg .u64 t; cvta.to.global.u64 t, {sum}; red.global.add.v2.f32 [t], {{{re}, {im}}}; }}",
+        sum = mem_out(_) sum, re = in(_) term.re, im = in(_) term.im, options(explicit_mem)
     );
 }

@@ -129,6 +129,11 @@ pub(crate) trait Engine: Clone + Send + Sync + 'static {
 
     fn arithmetic(&self) -> Arithmetic;
 
+    /// Whether [`Self::combine`] takes an FFT. Its sums are then in no fixed order.
+    fn combines_in_fft(&self) -> bool {
+        false
+    }
+
     /// The best tiling that meets the gridding's allowances, and its expected nanoseconds a vector.
     fn tiling(&self, gridding: &Gridding, load: Load) -> Option<(Self::Tiling, f64)>;
     /// The expected nanoseconds a vector.
@@ -205,9 +210,10 @@ pub(crate) trait Engine: Clone + Send + Sync + 'static {
         output: At<&mut Self::Values>,
     );
     /// Sums `vectors`, each times its conjugate map, into their images. An image whose first coils
-    /// came before is added to.
+    /// came before is added to. With `fft`, they go through that first.
     fn combine(
         &self,
+        fft: Option<&Self::Fft>,
         maps: &Maps<'_, Self::Values>,
         vectors: Range<usize>,
         cells: usize,

@@ -7,7 +7,7 @@
 
 use crate::engine::Direction::{Adjoint, Forward};
 use crate::tensor::{DynTensor, Parts, Transform, convolve, fusable};
-use crate::{Order, Result};
+use crate::{Options, Result};
 
 /// Type 2 of `image[items, N.., 2]` times `maps[items, coils, N.., 2]`.
 pub(super) fn sense_forward<T: DynTensor>(plan: &T::Plan, image: T, maps: &T) -> Result<T> {
@@ -30,13 +30,13 @@ pub(super) fn toeplitz<T: DynTensor>(
     image: T,
     maps: Option<&T>,
     spectrum: &T,
-    order: Order,
+    options: Options,
 ) -> Result<T> {
     match maps {
         Some(maps) if !fusable(maps) => {
-            from_coils(convolve(to_coils(image, maps)?, None, spectrum, order)?, maps)
+            from_coils(convolve(to_coils(image, maps)?, None, spectrum, options)?, maps)
         }
-        _ => convolve(image, maps, spectrum, order),
+        _ => convolve(image, maps, spectrum, options),
     }
 }
 

@@ -204,7 +204,7 @@ impl<T: DynTensor> Linear<T> for Toeplitz<T> {
             return pair(&self.encoding, self.weights.as_ref(), image);
         }
         let image = with_items("image", self.encoding.image(image)?, self.spectrum.shape()[0])?;
-        fused::toeplitz(image, maps.as_ref(), &self.spectrum, plan.options().order)
+        fused::toeplitz(image, maps.as_ref(), &self.spectrum, plan.options())
     }
 
     fn adjoint(&self, output: T) -> Result<T> {

@@ -37,6 +37,7 @@ pub(crate) enum Job {
     Convolution {
         shape: Vec<usize>,
         order: Order,
+        deterministic: bool,
     },
 }
 
@@ -67,6 +68,16 @@ impl Job {
             CloudShape::parse(what, shape, dims).inspect(|cloud| dims = Some(cloud.dims))
         };
         shapes.iter().zip(Job::CLOUDS).map(parse).collect()
+    }
+
+    fn is_deterministic(&self) -> bool {
+        match self {
+            Self::Modes { options, .. } | Self::Grid { options, .. } | Self::Type3 { options } => {
+                options.deterministic
+            }
+            Self::Convolution { deterministic, .. } => *deterministic,
+            Self::Fft { .. } => true,
+        }
     }
 
     fn signature(&self, clouds: &[CloudShape]) -> Result<Signature> {
@@ -123,6 +134,7 @@ pub(super) struct Tables<E: Engine> {
     /// One for each point array.
     tilings: Vec<E::Tiling>,
     pub placement: Placement<E>,
+    pub deterministic: bool,
     /// The nanoseconds that a vector is expected to take.
     cost: f64,
     /// Once tracked points have come: the tables that give their gradient from one FFT, if any do
@@ -213,6 +225,7 @@ impl<E: Engine> Tables<E> {
             ffts: steps.into_iter().map(prepare).collect::<Result<_>>()?,
             tilings,
             placement,
+            deterministic: job.is_deterministic(),
             cost,
             for_slopes: OnceLock::new(),
         })
@@ -232,7 +245,8 @@ impl<E: Engine> Tables<E> {
             ((2.0 * (cloud.count as f64).log2()).round() / 2.0).exp2() as usize
         };
         let count = clouds.iter().map(rounded).min().unwrap_or(0);
-        let (candidates, deterministic) = match job {
+        let deterministic = job.is_deterministic();
+        let candidates = match job {
             Job::Modes { shape, options } => {
                 let tolerance = arithmetic.tolerance(options.tolerance, longest(shape))?;
                 let Options { sign, order, unitary, .. } = *options;
@@ -246,11 +260,11 @@ impl<E: Engine> Tables<E> {
                     griddings: vec![gridding],
                 };
                 let griddings = Gridding::for_modes(shape, count, tolerance, arithmetic);
-                (griddings.into_iter().map(candidate).collect(), options.deterministic)
+                griddings.into_iter().map(candidate).collect()
             }
             Job::Grid { shape, options } => {
                 let griddings = vec![Gridding::on_grid(shape, options.tolerance, arithmetic)?];
-                (vec![Candidate { griddings, steps: Vec::new() }], options.deterministic)
+                vec![Candidate { griddings, steps: Vec::new() }]
             }
             Job::Type3 { options } => {
                 let modes = boxes[0].modes(&boxes[1]);
@@ -267,25 +281,20 @@ impl<E: Engine> Tables<E> {
                 };
                 let recipes =
                     Type3Recipe::candidates(&boxes[0], &boxes[1], count, tolerance, arithmetic);
-                (recipes.into_iter().map(candidate).collect(), options.deterministic)
+                recipes.into_iter().map(candidate).collect()
             }
             Job::Fft { shape, axes, options } => {
                 let steps =
                     axes.iter().map(|&axis| FftStep::along(shape, axis, *options)).collect();
-                (vec![Candidate { griddings: Vec::new(), steps }], false)
+                vec![Candidate { griddings: Vec::new(), steps }]
             }
-            Job::Convolution { shape, order } => {
+            Job::Convolution { shape, order, .. } => {
                 let (padded, options) =
                     (padded_shape(shape), FftOptions::new().sign(Sign::Plus).order(*order));
                 bounded("cells of the padded grid", &padded, MAX_CELLS)?;
                 engine.check_buffer("values in the padded grid", &padded)?;
-                (
-                    vec![Candidate {
-                        griddings: Vec::new(),
-                        steps: FftStep::to_modes(&padded, shape, None, options),
-                    }],
-                    false,
-                )
+                let steps = FftStep::to_modes(&padded, shape, None, options);
+                vec![Candidate { griddings: Vec::new(), steps }]
             }
         };
         // A type 3 runs as its adjoint only for gradients.

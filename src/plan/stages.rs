@@ -12,7 +12,7 @@ pub(super) enum Stage<'a, E: Engine> {
     Fft(&'a E::Fft, Direction),
     FusedFft(&'a E::Fft, [usize; 2], Fused<'a, E>),
     Interpolate(&'a E::Points, Direction, Option<usize>),
-    Combine(&'a Maps<'a, E::Values>, usize),
+    Combine(Option<&'a E::Fft>, &'a Maps<'a, E::Values>, usize),
 }
 
 impl<E: Engine> Stage<'_, E> {
@@ -35,7 +35,9 @@ impl<E: Engine> Stage<'_, E> {
             Self::Interpolate(points, direction, slope) => {
                 engine.interpolate(points, slab, direction, slope, from, to)
             }
-            Self::Combine(maps, cells) => engine.combine(maps, vectors, cells, from.values, to),
+            Self::Combine(fft, maps, cells) => {
+                engine.combine(fft, maps, vectors, cells, from.values, to)
+            }
         }
     }
 
@@ -115,9 +117,19 @@ impl<E: Engine> Pipeline<E> {
         let to_grid = ffts.iter().enumerate().rev().map(to_grid);
         let from_grid = |fft| (Stage::Fft(table(fft), Direction::Forward), fft.step.sizes()[1]);
         let from_grid = ffts.iter().map(from_grid);
-        let combine = fused.maps.map(|maps| (Stage::Combine(maps, output_len), output_len));
+        let combined = |mut stages: Vec<_>| {
+            if let Some(maps) = fused.maps {
+                let fuses = self.engine.combines_in_fft() && !tables.deterministic;
+                let fft = match stages.pop_if(|(last, _)| fuses && matches!(last, Stage::Fft(..))) {
+                    Some((Stage::Fft(fft, _), _)) => Some(fft),
+                    _ => None,
+                };
+                stages.push((Stage::Combine(fft, maps, output_len), output_len));
+            }
+            stages
+        };
         if fused.spectrum.is_some() {
-            return to_grid.chain(from_grid.skip(1)).chain(combine).collect();
+            return combined(to_grid.chain(from_grid.skip(1)).collect());
         }
 
         let slope = call.slope.filter(|_| ffts.is_empty());
@@ -130,12 +142,9 @@ impl<E: Engine> Pipeline<E> {
         match direction {
             Direction::Forward => {
                 let spread = spread(&self.sources, ffts.first().map(|fft| fft.step.sizes()[0]));
-                spread
-                    .into_iter()
-                    .chain(from_grid)
-                    .chain(interpolate(&self.targets))
-                    .chain(combine)
-                    .collect()
+                combined(
+                    spread.into_iter().chain(from_grid).chain(interpolate(&self.targets)).collect(),
+                )
             }
             Direction::Adjoint => {
                 let spread = spread(&self.targets, ffts.last().map(|fft| fft.step.sizes()[1]));

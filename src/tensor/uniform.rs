@@ -7,7 +7,7 @@ use super::{DynTensor, Planned};
 use crate::engine::{Direction, MAX_INDEXED};
 use crate::error::bounded;
 use crate::plan::{Job, fft_vector};
-use crate::{Error, FftOptions, Order, Result};
+use crate::{Error, FftOptions, Options, Result};
 
 const KEPT_PLANS: usize = 16;
 
@@ -39,14 +39,14 @@ pub(crate) fn fft<T: DynTensor>(values: T, axes: &[usize], options: FftOptions) 
     plan(job, &values)?.apply(Direction::Forward, values)
 }
 
-/// Pads `image[items, .., N.., 2]`, which is in `order`, multiplies its FFT by the real
+/// Pads `image[items, .., N.., 2]`, which is in the order of the options, multiplies its FFT by the real
 /// `spectrum[items, L..]`, takes the unscaled FFT back, and crops. With `maps` that is done for each
 /// coil. Those must be [`fusable`](super::fusable), and the spectrum is a constant.
 pub(crate) fn convolve<T: DynTensor>(
     image: T,
     maps: Option<&T>,
     spectrum: &T,
-    order: Order,
+    Options { order, deterministic, .. }: Options,
 ) -> Result<T> {
     let (shape, lengths) = (image.shape(), spectrum.shape());
     bounded("values in a spectrum", &lengths, MAX_INDEXED)?;
@@ -54,7 +54,7 @@ pub(crate) fn convolve<T: DynTensor>(
         return Ok(image);
     }
     let shape = shape[shape.len() - lengths.len()..shape.len() - 1].to_vec();
-    plan(Job::Convolution { shape, order }, &image)?.apply_fused(
+    plan(Job::Convolution { shape, order, deterministic }, &image)?.apply_fused(
         Direction::Adjoint,
         image,
         maps,

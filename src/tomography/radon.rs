@@ -13,7 +13,7 @@ use crate::operators::{Linear, Operator};
 use crate::plan::Job;
 use crate::recipe::{MAX_CELLS, MAX_POINTS, padded_shape, smooth_length};
 use crate::tensor::{DynTensor, Holds, Parts, Planned, Unary, convolve};
-use crate::{Error, FftOptions, Options, Order, Result, Sign};
+use crate::{Error, FftOptions, Options, Result, Sign};
 
 /// The pixels between an image's shadow and that of its periodic copy, for ringing to fade.
 const MARGIN: f64 = 8.0;
@@ -188,7 +188,7 @@ impl<T: DynTensor> Radon<T> {
         let (sinogram, bins) = (T::wrap("sinogram", sinogram)?, self.detector.bins);
         self.batch_axes("sinogram", &sinogram, &[self.views, bins])?;
         let spectrum = self.spectrum(filter)?;
-        let filtered = convolve(Parts::real(sinogram)?.pairs()?, None, &spectrum, Order::Centered)?;
+        let filtered = convolve(Parts::real(sinogram)?.pairs()?, None, &spectrum, Options::new())?;
         self.adjoint(Parts::of(filtered)?.re)?.unwrap()
     }
 

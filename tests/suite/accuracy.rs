@@ -154,9 +154,11 @@ fn large_jobs_with_every_point_at_one_offset_or_one_mode_at_the_edge() {
 fn dense_and_crowded_points_in_3d() {
     let dtype = *dtypes().last().unwrap();
     let crowded = Random::new(4).uniform(3 * 3000, 3.0, 0.3);
-    for kind in [Kind::Type1, Kind::Type2] {
-        Problem::random(kind, dtype, &[50, 3, 9], 9000).batched(1, 3).check();
-        Problem::random(kind, dtype, &[50, 3, 9], 1).at(crowded.clone()).check();
+    for (kind, deterministic) in [(Kind::Type1, false), (Kind::Type1, true), (Kind::Type2, false)] {
+        let problem =
+            |count| Problem { deterministic, ..Problem::random(kind, dtype, &[50, 3, 9], count) };
+        problem(9000).batched(1, 3).check();
+        problem(1).at(crowded.clone()).check();
     }
 }
 

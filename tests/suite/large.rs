@@ -47,16 +47,23 @@ fn millions_of_clustered_points_on_a_large_grid() {
     let (mut random, mode) = (Random::new(21), [37.0, -5.0, 90.0]);
     let points = [random.uniform(3 * (COUNT - 100_000), 1.0, 0.3), random.angles(300_000)].concat();
     let exact = direct::type3(&mode, &[C::ONE], &points, 3, Sign::Minus).unwrap();
-    for dtype in dtypes() {
-        let plan =
-            Plan::new(tensor::<2>(&points, &[COUNT, 3], dtype), &[200; 3], Options::new()).unwrap();
+    for (dtype, deterministic) in
+        dtypes().into_iter().flat_map(|dtype| [(dtype, false), (dtype, true)])
+    {
+        let (points, options) =
+            (tensor::<2>(&points, &[COUNT, 3], dtype), Options::new().deterministic(deterministic));
+        let plan = Plan::new(points.clone(), &[200; 3], options).unwrap();
         let at = mode.iter().fold(0, |index, frequency| 200 * index + (frequency + 100.0) as usize);
         let mut modes = vec![C::ZERO; 200 * 200 * 200];
         modes[at] = C::ONE;
         let values: Tensor<2> = plan.type2(complex_tensor::<4>(&modes, &[200; 3], dtype)).unwrap();
         assert_within(&complexes(values.clone()), &exact, default_tolerance(dtype), dtype);
-        let back = complexes(plan.type1::<2, 4>(values).unwrap());
+        let back = complexes(plan.type1::<2, 4>(values.clone()).unwrap());
         assert_within(&[back[at]], &[C::from(COUNT as f64)], 2.0 * default_tolerance(dtype), dtype);
+        if deterministic {
+            let again = plan.with_points(points).unwrap().type1::<2, 4>(values).unwrap();
+            assert!(complexes(again) == back, "{dtype:?} did not repeat");
+        }
     }
 }
 

@@ -2,7 +2,8 @@
 
 use burn::tensor::{DType, Tensor};
 use cube_nufft::Options;
-use cube_nufft::burn::Plan;
+use cube_nufft::burn::{Operator, Plan};
+use cube_nufft::operators::Route;
 
 use crate::gradients::by_autodiff;
 use crate::harness::*;
@@ -101,5 +102,30 @@ fn deterministic_results_and_gradients_repeat_bit_for_bit() {
         };
         let first = run();
         assert!((1..10).all(|_| run() == first), "{problem:?}");
+    }
+}
+
+/// In `f64`, these take the tensor cores of a device that has them.
+#[test]
+fn deterministic_spreading_of_dense_points_in_3d_repeats_bit_for_bit() {
+    let problem = Problem::random(Kind::Type1, *dtypes().last().unwrap(), &[50, 3, 9], 9000);
+    let problem = Problem { deterministic: true, ..problem };
+    let first = problem.run().unwrap();
+    assert!((1..4).all(|_| problem.run().unwrap() == first));
+}
+
+#[test]
+fn deterministic_sums_over_coils_repeat_bit_for_bit() {
+    let mut random = Random::new(23);
+    let points = tensor::<2>(&random.angles(2 * 500), &[500, 2], DType::F32);
+    let maps = complex_tensor::<5>(&random.complex(24 * 400), &[1, 24, 20, 20], DType::F32);
+    let image = complex_tensor::<4>(&random.complex(400), &[1, 20, 20], DType::F32);
+    let plan = Plan::new(points, &[20, 20], Options::new().deterministic(true)).unwrap();
+    for route in [Route::Pair, Route::Toeplitz] {
+        let normal =
+            Operator::sense(&plan, maps.clone()).unwrap().with_route(route).normal().unwrap();
+        let run = || reals::<4>(normal.forward(image.clone()).unwrap());
+        let first = run();
+        assert!((1..10).all(|_| run() == first), "{route:?}");
     }
 }

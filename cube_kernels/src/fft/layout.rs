@@ -159,6 +159,8 @@ pub(super) struct Pass {
     /// Whether the input is multiplied by maps, and the result by a spectrum.
     pub maps: bool,
     pub filters: bool,
+    /// As [`Fields::combines`](super::Fields::combines).
+    pub combines: bool,
     /// Whether the filtered line is transformed back before it is stored.
     pub returns: bool,
     /// Whether cubes take the lines from last to first. The kernels before and after go forwards,

@@ -74,6 +74,9 @@ pub struct Fields<'a, B> {
     /// With these, the input is images, and each stands for one vector per coil. Only for the first
     /// axis.
     pub maps: Option<Maps<'a, B>>,
+    /// Whether the maps are for the output instead: it is images, to which each vector is added times its
+    /// conjugate map, in any order. Only for `f32` on a [Hopper](Launcher::is_hopper).
+    pub combines: bool,
     /// With this, each line is transformed, multiplied by it, and transformed back. Only for the
     /// last axis, with sides that have no factors.
     pub spectrum: Option<Spectrum<'a, B>>,
@@ -81,7 +84,7 @@ pub struct Fields<'a, B> {
 
 impl<B> Fields<'_, B> {
     /// A plain transform.
-    pub const NONE: Self = Self { first_vector: 0, maps: None, spectrum: None };
+    pub const NONE: Self = Self { first_vector: 0, maps: None, combines: false, spectrum: None };
 }
 
 /// Real factors as `[sets, rows, length]`.
@@ -158,7 +161,7 @@ impl<L: Launcher> LineFft<L> {
     /// # Safety
     /// Each span must hold `outer * len * inner` values, with its side's `len`, and
     /// `outer * length * inner` must be under `2^31`. So must the values of each field, which must
-    /// have a set for every vector. With maps, the input holds the images of these vectors instead.
+    /// have a set for every vector. With maps, one end holds the images of these vectors instead.
     pub unsafe fn run(
         &self,
         adjoint: bool,
@@ -184,7 +187,7 @@ impl<L: Launcher> LineFft<L> {
         &self,
         adjoint: bool,
         outer: usize,
-        Fields { first_vector, maps, spectrum }: &Fields<'_, L::Buffer>,
+        Fields { first_vector, maps, combines, spectrum }: &Fields<'_, L::Buffer>,
         input: Span<'_, L::Buffer>,
         output: Span<'_, L::Buffer>,
     ) {
@@ -234,7 +237,8 @@ impl<L: Launcher> LineFft<L> {
                 load,
                 store,
                 scale: self.scale.powi(i32::from(last) + i32::from(returns)).to_bits(),
-                maps: maps.is_some() && done == 1,
+                maps: maps.is_some() && !combines && done == 1,
+                combines: *combines && last,
                 filters: spectrum.is_some() && last,
                 returns,
                 backwards: *inner == 1 && done == 1,

@@ -97,6 +97,7 @@ pub(super) fn fft<F: Float>(
                         place.store(
                             values[leg],
                             output,
+                            maps,
                             lines,
                             store_factors,
                             butterfly,

@@ -7,6 +7,7 @@ use cubecl::prelude::*;
 
 use super::layout::{FINE_STEPS, FactorKind, Pass, Port};
 use super::pass::Lines;
+use crate::atomics::accumulate_complex;
 use crate::complex::{Cx, Pair};
 use crate::real::constant;
 
@@ -25,8 +26,8 @@ pub(super) struct Place {
     part: usize,
     /// The index over the axes after the transformed one.
     column: usize,
-    /// What stands for `outer` in the input and in the maps, and where the line's spectrum starts.
-    source: usize,
+    /// What stands for `outer` in images and in the maps, and where the line's spectrum starts.
+    image: usize,
     map: usize,
     pub spectrum: usize,
     #[cube(comptime)]
@@ -76,19 +77,19 @@ impl Place {
         let parts = comptime![pass.length / pass.size];
         let row = line / pass.inner;
         let outer = row / parts;
-        let mut source = outer;
+        let mut image = outer;
         let mut map = 0usize;
         let mut spectrum = 0usize;
-        if comptime![pass.maps] {
+        if comptime![pass.maps || pass.combines] {
             let vector = lines.first_vector + outer;
-            source = vector / lines.coils - lines.first_vector / lines.coils;
+            image = vector / lines.coils - lines.first_vector / lines.coils;
             map += vector / lines.map_stack * lines.coils + vector % lines.coils;
         }
         if comptime![pass.filters] {
             let set = (lines.first_vector + outer / lines.rows) / lines.spectrum_stack;
             spectrum += (set * lines.rows + outer % lines.rows) * pass.length;
         }
-        Place { outer, part: row % parts, column: line % pass.inner, source, map, spectrum, pass }
+        Place { outer, part: row % parts, column: line % pass.inner, image, map, spectrum, pass }
     }
 
     /// In an array that has `len` values along the axis, `spacing` apart from `start`.
@@ -125,8 +126,9 @@ impl Place {
         // Unlike a positive zero, this one drops out of sums.
         let mut pair = Pair::<F>::new(constant::<F>(comptime![-0.0]));
         if at.exists {
+            let source = if comptime![pass.maps] { self.image } else { self.outer };
             let address =
-                self.address(lines.input_start, self.source, &at, port.len, comptime![spacings[0]]);
+                self.address(lines.input_start, source, &at, port.len, comptime![spacings[0]]);
             let value = Cx::<F>::load(input[address]);
             let value = if comptime![self.pass.maps] {
                 let address = self.address(0usize, self.map, &at, port.len, comptime![spacings[1]]);
@@ -161,6 +163,7 @@ impl Place {
         &self,
         value: Cx<F>,
         output: &mut [Pair<F>],
+        maps: &[Pair<F>],
         lines: Lines,
         factors: &[F],
         butterfly: usize,
@@ -175,8 +178,17 @@ impl Place {
         if at.exists {
             let scale = constant::<F>(comptime![f64::from_bits(pass.scale)]);
             let value = value.conjugated_if(port.conjugate).scaled(scale);
-            output[self.address(lines.output_start, self.outer, &at, port.len, 1usize)] =
-                weighted::<F>(value, factors, self.spectrum, &at, port).pair();
+            let value = weighted::<F>(value, factors, self.spectrum, &at, port);
+            if comptime![pass.combines] {
+                let map = maps
+                    [self.address(0usize, self.map, &at, port.len, comptime![pass.spacings[1]])];
+                let term = value.times(Cx::<F>::load(map).conjugated_if(true));
+                let address = self.address(lines.output_start, self.image, &at, port.len, 1usize);
+                accumulate_complex::<F>(&mut output[address], term);
+            } else {
+                output[self.address(lines.output_start, self.outer, &at, port.len, 1usize)] =
+                    value.pair();
+            }
         }
     }
 }

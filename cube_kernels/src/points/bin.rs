@@ -12,6 +12,8 @@ use crate::real::Real;
 /// The points of one cube, which all lie in one chunk of one set.
 pub(super) const BLOCK: usize = ROUNDS * UNITS;
 const ROUNDS: usize = 8;
+/// How many words of coordinates a unit folds at a time. More would take over a second to compile.
+const FOLDED_WORDS: usize = 16;
 /// How many counters a cube keeps in shared memory.
 const CACHED: usize = 2048;
 
@@ -91,18 +93,23 @@ pub(super) fn rank<F: Real>(
     // counter last claims an entry owns it, which favours the crowded ones.
     let (owners, tallies) = (Words::new(CACHED, spec.cuda), Words::new(CACHED, spec.cuda));
     tallies.clear(UNITS);
-    let mut counters = Sequence::<usize>::new();
-    #[unroll]
-    for round in 0..ROUNDS {
-        let index = min(first + round * UNITS, sizes.count - 1);
-        let folded = fold::<F>(
-            &read::<F>(coordinates, set, index, sizes, spec.packing.dims),
-            frames,
-            set,
-            sizes,
-            spec.packing,
-        );
-        counters.push(counter_of(table, first_counts, folded.tile, index, sizes, spec));
+    let words = comptime![spec.packing.dims * spec.packing.precision.words()];
+    let together = comptime![ROUNDS.min(1 << (FOLDED_WORDS / words).ilog2())];
+    let mut counters = Array::<usize>::new(ROUNDS);
+    for group in range_stepped(0usize, ROUNDS, together) {
+        // Registers cannot be indexed, so they move up.
+        #[unroll]
+        for round in together..ROUNDS {
+            counters[comptime![round - together]] = counters[round];
+        }
+        #[unroll]
+        for round in 0..together {
+            let index = min(first + (group + round) * UNITS, sizes.count - 1);
+            let point = read::<F>(coordinates, set, index, sizes, spec.packing.dims);
+            let tile = fold::<F>(&point, frames, set, sizes, spec.packing).tile;
+            counters[comptime![ROUNDS - together + round]] =
+                counter_of(table, first_counts, tile, index, sizes, spec);
+        }
     }
     #[unroll]
     for round in 0..ROUNDS {

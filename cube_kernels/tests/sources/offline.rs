@@ -122,11 +122,14 @@ fn without_points(launcher: &Offline, precision: Precision) {
     let (chirps, reals) = (vec![[0.6, 0.8]; 100], vec![0.5; 100]);
     let maps = || Maps { buffer: MEMORY, spacing: 1, coils: 2, stack: 2 };
     let spectrum = Some(Spectrum { buffer: MEMORY, rows: 1, stack: 2 });
-    let filtered = Fields { first_vector: 0, maps: Some(maps()), spectrum };
+    let filtered = Fields { first_vector: 0, maps: Some(maps()), combines: false, spectrum };
+    let combines = launcher.is_hopper() && precision == Precision::F32;
+    let combined = Fields { maps: Some(maps()), combines, ..Fields::NONE };
     let lines = [
         (7 * 11 * 13, 8, Factors::Complex(&chirps), &Fields::NONE),
         (1 << 16, 1, Factors::Real(&reals), &Fields::NONE),
         (200, 1, Factors::None, &filtered),
+        (200, 8, Factors::None, &combined),
     ];
     // SAFETY: nothing runs.
     unsafe {

@@ -256,6 +256,7 @@ impl<T: Real> Engine for Cpu<T> {
 
     fn combine(
         &self,
+        _: Option<&Self::Fft>,
         maps: &super::Maps<'_, Self::Values>,
         vectors: std::ops::Range<usize>,
         cells: usize,

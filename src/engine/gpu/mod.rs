@@ -186,6 +186,10 @@ impl<L: Launcher> Engine for Gpu<L> {
         }
     }
 
+    fn combines_in_fft(&self) -> bool {
+        self.precision == Precision::F32 && self.launcher.is_hopper()
+    }
+
     fn tiling(&self, gridding: &Gridding, load: Load) -> Option<(Tiling, f64)> {
         let slopes = match load.slopes {
             true => Some(Slopes::for_gridding(gridding, self.arithmetic())?),
@@ -369,7 +373,12 @@ impl<L: Launcher> Engine for Gpu<L> {
             rows: fft.outer,
             stack: spectrum.stack,
         });
-        let fields = Fields { first_vector: vectors.start, maps: fused.maps.map(maps), spectrum };
+        let fields = Fields {
+            first_vector: vectors.start,
+            maps: fused.maps.map(maps),
+            combines: false,
+            spectrum,
+        };
         let (input, output) = spans(from, to);
         // SAFETY: see the note on this `impl`. Plans that take fields have smooth lengths.
         unsafe { fft.run(&self.launcher, vectors.len(), true, &fields, input, output) };
@@ -377,6 +386,7 @@ impl<L: Launcher> Engine for Gpu<L> {
 
     fn combine(
         &self,
+        fft: Option<&Self::Fft>,
         coils: &Maps<'_, Self::Values>,
         vectors: Range<usize>,
         cells: usize,
@@ -384,6 +394,23 @@ impl<L: Launcher> Engine for Gpu<L> {
         images: At<&mut Self::Values>,
     ) {
         let Self { launcher, precision } = self;
+        if let Some(fft) = fft {
+            let first = vectors.start / coils.coils;
+            let [begun, end] =
+                [vectors.start, vectors.end].map(|at| at.div_ceil(coils.coils) - first);
+            let fields = Fields {
+                first_vector: vectors.start,
+                maps: Some(maps(coils)),
+                combines: true,
+                spectrum: None,
+            };
+            let from = |image: usize| images.values.span(images.start + image * cells);
+            // SAFETY: see the note on this `impl`. Plans that take maps have smooth lengths.
+            return unsafe {
+                kernels::clear(launcher, *precision, from(begun), (end - begun) * cells);
+                fft.run(launcher, vectors.len(), false, &fields, input.span(0), from(0));
+            };
+        }
         let (input, images) = (&input.buffer, images.values.span(images.start));
         // SAFETY: see the note on this `impl`. The input is a buffer of ours, with no padding.
         unsafe {
