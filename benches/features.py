@@ -45,7 +45,7 @@ def per_item(run: Run) -> Iterator[Row]:
 
 def deterministic(run: Run) -> Iterator[Row]:
     """Against the default. Type 2 runs the same kernels either way."""
-    for name in [*MULTI_COIL, "cluster2d", "cluster3d", "type3-2d", "uniform3d"]:
+    for name in [*MULTI_COIL, "cluster2d", "cluster3d", "type3-2d", "uniform3d", "uniform3d-f64"]:
         case = CASES[name]
         kind = case.types[0]
         inputs = cases.make_inputs(case, kind, 1)

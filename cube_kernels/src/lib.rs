@@ -20,7 +20,7 @@ mod tiles;
 pub use clear::clear;
 pub use coils::{Maps, combine_coils};
 pub use correlate::correlate;
-pub use fft::{Factors, Fields, LARGEST_PRIME, LineFft, Side, Spectrum};
+pub use fft::{Factors, Fields, LARGEST_PRIME, LineFft, Reached, Side, Spectrum};
 #[cfg(feature = "cuda")]
 pub use launch::cuda;
 pub use launch::{Arguments, DeviceError, Launcher, Span, most_units};

@@ -2,17 +2,16 @@
 
 use burn::backend::tensor::FloatTensor;
 use burn::backend::{Backend, Dispatch, DispatchTensor, backend_extension};
-use burn::tensor::Shape;
 
 use crate::tensor::Task;
 
 #[backend_extension(Cube: cfg(feature = "gpu"), Flex, Fusion: cfg(feature = "gpu"))]
 pub(super) trait NufftOps: Backend {
-    #[fusion(dtype = values, shape = Shape::from(task.shape.clone()))]
+    #[fusion(dtype = values, shape = burn::tensor::Shape::from(task.shape.clone()))]
     fn nufft(values: FloatTensor<Self>, task: Task) -> FloatTensor<Self>;
 
     /// Only the first `inputs` count.
-    #[fusion(dtype = first, shape = Shape::from(task.shape.clone()))]
+    #[fusion(dtype = first, shape = burn::tensor::Shape::from(task.shape.clone()))]
     fn nufft_of_several(
         first: FloatTensor<Self>,
         second: FloatTensor<Self>,

@@ -71,6 +71,8 @@ pub(crate) struct Load {
     pub count: usize,
     /// The share of calls that are expected to spread from the points, and not to interpolate at them.
     pub spreading: f64,
+    /// Whether the grid is that of a type 1 or 2, and so is only seen by [`Engine::grid_fft`].
+    pub has_modes: bool,
     pub deterministic: bool,
     /// Whether the points are only to have every axis's slope read at them, from one grid.
     pub slopes: bool,
@@ -199,6 +201,18 @@ pub(crate) trait Engine: Clone + Send + Sync + 'static {
         input: At<&Self::Values>,
         output: At<&mut Self::Values>,
     );
+    /// The FFT step next to the grid of these `points`, which were sorted for [`Load::has_modes`].
+    fn grid_fft(
+        &self,
+        fft: &Self::Fft,
+        _points: &Self::Points,
+        slab: Slab,
+        direction: Direction,
+        input: At<&Self::Values>,
+        output: At<&mut Self::Values>,
+    ) {
+        self.fft(fft, slab.vectors(), direction, input, output);
+    }
     /// The adjoint of an FFT step for these `vectors` of a batch, whose `sizes` are the step's.
     fn fused_fft(
         &self,

@@ -302,8 +302,13 @@ impl<E: Engine> Tables<E> {
             Job::Type3 { .. } => &[0.8, 0.2],
             _ => &[if slopes { 0.0 } else { 0.5 }],
         };
-        let load =
-            |(cloud, &spreading)| Load { count: rounded(cloud), spreading, deterministic, slopes };
+        let load = |(cloud, &spreading)| Load {
+            count: rounded(cloud),
+            spreading,
+            has_modes: matches!(job, Job::Modes { .. }),
+            deterministic,
+            slopes,
+        };
         Self::cheapest(
             engine,
             job,

@@ -10,6 +10,7 @@ use crate::engine::{At, Direction, Engine, Fused, Maps, Slab};
 pub(super) enum Stage<'a, E: Engine> {
     Spread(&'a E::Points, Direction),
     Fft(&'a E::Fft, Direction),
+    GridFft(&'a E::Fft, &'a E::Points, Direction),
     FusedFft(&'a E::Fft, [usize; 2], Fused<'a, E>),
     Interpolate(&'a E::Points, Direction, Option<usize>),
     Combine(Option<&'a E::Fft>, &'a Maps<'a, E::Values>, usize),
@@ -29,6 +30,9 @@ impl<E: Engine> Stage<'_, E> {
         match *self {
             Self::Spread(points, direction) => engine.spread(points, slab, direction, from, to),
             Self::Fft(fft, direction) => engine.fft(fft, slab.vectors(), direction, from, to),
+            Self::GridFft(fft, points, direction) => {
+                engine.grid_fft(fft, points, slab, direction, from, to)
+            }
             Self::FusedFft(fft, sizes, ref fused) => {
                 engine.fused_fft(fft, sizes, vectors, fused, from, to)
             }
@@ -103,11 +107,17 @@ impl<E: Engine> Pipeline<E> {
         let output_len = self.signature.len(call.sides()[1]);
         let table =
             |fft: &'a PlannedFft<E>| fft.get(&self.engine, call.slope == Some(fft.step.axis));
+        let plain = |fft: &'a PlannedFft<E>, direction| match (&self.sources, &self.targets) {
+            (Some(points), None) if fft.step.axis > 0 && fft.step.axis + 1 == ffts.len() => {
+                Stage::GridFft(table(fft), points, direction)
+            }
+            _ => Stage::Fft(table(fft), direction),
+        };
         let to_grid = |(index, fft): (usize, &'a PlannedFft<E>)| {
             let sizes = fft.step.sizes();
             let maps = fused.maps.filter(|_| index + 1 == ffts.len());
             match (maps, fused.spectrum.filter(|_| index == 0)) {
-                (None, None) => (Stage::Fft(table(fft), Direction::Adjoint), sizes[0]),
+                (None, None) => (plain(fft, Direction::Adjoint), sizes[0]),
                 (maps, spectrum) => {
                     let stage = Stage::FusedFft(table(fft), sizes, Fused { maps, spectrum });
                     (stage, sizes[usize::from(spectrum.is_some())])
@@ -115,7 +125,7 @@ impl<E: Engine> Pipeline<E> {
             }
         };
         let to_grid = ffts.iter().enumerate().rev().map(to_grid);
-        let from_grid = |fft| (Stage::Fft(table(fft), Direction::Forward), fft.step.sizes()[1]);
+        let from_grid = |fft| (plain(fft, Direction::Forward), fft.step.sizes()[1]);
         let from_grid = ffts.iter().map(from_grid);
         let combined = |mut stages: Vec<_>| {
             if let Some(maps) = fused.maps {

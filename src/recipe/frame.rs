@@ -152,7 +152,7 @@ mod tests {
     fn periods_are_exact_far_from_the_origin() {
         let frame = Frame::periods(0.375, 20).about(1e15);
         assert!(frame.turns(1e15 + 7.5 * 3.25).abs_diff(1 << 62) <= 4);
-        let cropped = Frame::periods(0.375, 20).cropped(20, 6).about(1e15);
-        assert!(cropped.turns(1e15 + 2.25 * 3.25).abs_diff(1 << 62) <= 4);
+        let cropped = Frame::periods(0.375, 20).cropped(20, 12).about(1e15);
+        assert!(cropped.turns(1e15 + 4.5 * 3.25).abs_diff(1 << 62) <= 4);
     }
 }

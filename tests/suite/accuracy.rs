@@ -175,3 +175,20 @@ fn a_million_modes_in_1d() {
 fn long_lines_along_a_strided_axis() {
     Problem::gridded(&[9001, 3], 30).iter().for_each(Problem::check);
 }
+
+/// A GPU leaves out the lines of a large grid that no window reaches, and memory is dirty there.
+#[test]
+fn points_in_a_few_places_of_a_large_grid() {
+    for shape in [&[1000, 900][..], &[90, 100, 80]] {
+        // Each item has its own places, and the first one's lie around the ends of the grid.
+        let near = |(seed, center)| Random::new(seed).uniform(8 * shape.len(), center, 0.05);
+        let points = [(1, 0.0), (2, -3.0), (3, 1.0), (4, 2.0)].map(near).concat();
+        for kind in [Kind::Type1, Kind::Type2] {
+            let mut problem =
+                Problem::random(kind, DType::F32, shape, 16).batched(2, 2).within(1e-4);
+            problem.run().unwrap();
+            problem.points = Cloud { coordinates: points.clone(), sets: 2 };
+            problem.check();
+        }
+    }
+}

@@ -93,7 +93,11 @@ pub(super) fn twiddles(radices: &[usize], joined_len: Option<usize>) -> Vec<f64>
 pub(super) enum FactorKind {
     None,
     Real,
-    Complex { conjugate: bool },
+    Complex {
+        conjugate: bool,
+    },
+    /// None, and the buffer says which lines matter.
+    Marks,
 }
 
 /// How a pass reads or writes global memory; see [`Side`](super::Side).

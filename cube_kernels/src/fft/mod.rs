@@ -80,17 +80,33 @@ pub struct Fields<'a, B> {
     /// With this, each line is transformed, multiplied by it, and transformed back. Only for the
     /// last axis, with sides that have no factors.
     pub spectrum: Option<Spectrum<'a, B>>,
+    /// With this, the other lines count as zero on the first side, which has no factors, and the adjoint
+    /// leaves them unwritten. Only for the last axis, and with no other field.
+    pub reached: Option<Reached<'a, B>>,
 }
 
 impl<B> Fields<'_, B> {
     /// A plain transform.
-    pub const NONE: Self = Self { first_vector: 0, maps: None, combines: false, spectrum: None };
+    pub const NONE: Self =
+        Self { first_vector: 0, maps: None, combines: false, spectrum: None, reached: None };
 }
 
 /// Real factors as `[sets, rows, length]`.
 pub struct Spectrum<'a, B> {
     /// The reals.
     pub buffer: &'a B,
+    /// How many lines a vector has.
+    pub rows: usize,
+    /// How many consecutive vectors share a set.
+    pub stack: usize,
+}
+
+/// Which lines matter, as reals `[sets, rows]` that are not zero.
+pub struct Reached<'a, B> {
+    /// The reals.
+    pub marks: &'a B,
+    /// The set of the call's first vector, which is the first to have it.
+    pub first_set: usize,
     /// How many lines a vector has.
     pub rows: usize,
     /// How many consecutive vectors share a set.
@@ -187,7 +203,7 @@ impl<L: Launcher> LineFft<L> {
         &self,
         adjoint: bool,
         outer: usize,
-        Fields { first_vector, maps, combines, spectrum }: &Fields<'_, L::Buffer>,
+        Fields { first_vector, maps, combines, spectrum, reached }: &Fields<'_, L::Buffer>,
         input: Span<'_, L::Buffer>,
         output: Span<'_, L::Buffer>,
     ) {
@@ -201,6 +217,11 @@ impl<L: Launcher> LineFft<L> {
             }
             (port, factors)
         };
+        let [first_vector, rows, row_stack] = match (spectrum, reached) {
+            (Some(Spectrum { rows, stack, .. }), _) => [*first_vector, *rows, *stack],
+            (_, Some(Reached { first_set, rows, stack, .. })) => [first_set * stack, *rows, *stack],
+            _ => [*first_vector, 0, 0],
+        };
         let between = || (Side::whole(*length).port(), None);
         let values = outer * length * inner;
         let mut source = input.bind(launcher, *precision);
@@ -208,7 +229,7 @@ impl<L: Launcher> LineFft<L> {
         for (radices, twiddles) in &self.passes {
             let size: usize = radices.iter().product();
             let last = done * size == *length;
-            let (mut load, load_factors) = if done == 1 { end(0) } else { between() };
+            let (mut load, mut load_factors) = if done == 1 { end(0) } else { between() };
             let (mut store, mut store_factors) = if last { end(1) } else { between() };
             if let Some(spectrum) = spectrum.as_ref().filter(|_| last) {
                 store_factors = Some(spectrum.buffer.clone());
@@ -216,6 +237,15 @@ impl<L: Launcher> LineFft<L> {
                     true => Port { conjugate: !load.conjugate, ..load },
                     false => Port { factors: FactorKind::Real, ..store },
                 };
+            }
+            if let Some(reached) =
+                reached.as_ref().filter(|_| if adjoint { last } else { done == 1 })
+            {
+                let (port, factors) = match adjoint {
+                    true => (&mut store, &mut store_factors),
+                    false => (&mut load, &mut load_factors),
+                };
+                (port.factors, *factors) = (FactorKind::Marks, Some(reached.marks.clone()));
             }
             load.across = *inner > 1 || size < *length;
             store.across = *inner > 1 || done > 1;
@@ -251,11 +281,11 @@ impl<L: Launcher> LineFft<L> {
                 total,
                 input_start: source.1,
                 output_start: target.1,
-                first_vector: *first_vector,
+                first_vector,
                 coils: maps.as_ref().map_or(0, |maps| maps.coils),
                 map_stack: maps.as_ref().map_or(0, |maps| maps.stack),
-                rows: spectrum.as_ref().map_or(0, |spectrum| spectrum.rows),
-                spectrum_stack: spectrum.as_ref().map_or(0, |spectrum| spectrum.stack),
+                rows,
+                row_stack,
             };
             // SAFETY: the caller vouches for the two ends, and buffers between passes hold all
             // `values`. The table that stands in for absent factors or maps is never read.

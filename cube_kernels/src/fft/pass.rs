@@ -7,7 +7,7 @@
 use cubecl::prelude::*;
 
 use super::butterfly::dft;
-use super::layout::Pass;
+use super::layout::{FactorKind, Pass};
 use super::place::{Place, narrow};
 use crate::complex::{Cx, Pair};
 use crate::launch::{cube_from_last, scalars};
@@ -22,7 +22,7 @@ scalars!(Lines {
     coils,
     map_stack,
     rows,
-    spectrum_stack,
+    row_stack,
 });
 
 #[cube(launch_unchecked)]
@@ -52,7 +52,12 @@ pub(super) fn fft<F: Float>(
             let local_line = if across { task % pass.lines } else { task / per_line };
             let butterfly = if across { task / pass.lines } else { task % per_line };
             let line = cube * pass.lines + local_line;
-            if task < butterflies && line < lines.total {
+            let mut wanted = task < butterflies && line < lines.total;
+            if comptime![pass.store.factors == FactorKind::Marks] {
+                let place = Place::new(min(line, lines.total - 1), lines, comptime![pass.clone()]);
+                wanted = wanted && place.is_marked(store_factors);
+            }
+            if wanted {
                 let place = Place::new(line, lines, comptime![pass.clone()]);
                 let first = local_line * comptime![pass.line_stride()]
                     + first_slot(butterfly, stage, comptime![pass.clone()]);
@@ -81,7 +86,7 @@ pub(super) fn fft<F: Float>(
                     let mut filtered = Sequence::<Cx<F>>::new();
                     #[unroll]
                     for leg in 0..radix {
-                        let at = narrow(place.spectrum + butterfly) + comptime![leg * per_line];
+                        let at = narrow(place.spectrum() + butterfly) + comptime![leg * per_line];
                         // Between two conjugations, a DFT is the inverse one.
                         filtered.push(values[leg].scaled(store_factors[at]).conjugated_if(true));
                     }

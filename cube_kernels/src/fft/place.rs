@@ -26,10 +26,10 @@ pub(super) struct Place {
     part: usize,
     /// The index over the axes after the transformed one.
     column: usize,
-    /// What stands for `outer` in images and in the maps, and where the line's spectrum starts.
+    /// What stands for `outer` in images and in the maps, and the line's row in a spectrum or marks.
     image: usize,
     map: usize,
-    pub spectrum: usize,
+    field_row: usize,
     #[cube(comptime)]
     pass: Pass,
 }
@@ -79,17 +79,29 @@ impl Place {
         let outer = row / parts;
         let mut image = outer;
         let mut map = 0usize;
-        let mut spectrum = 0usize;
+        let mut field_row = 0usize;
         if comptime![pass.maps || pass.combines] {
             let vector = lines.first_vector + outer;
             image = vector / lines.coils - lines.first_vector / lines.coils;
             map += vector / lines.map_stack * lines.coils + vector % lines.coils;
         }
-        if comptime![pass.filters] {
-            let set = (lines.first_vector + outer / lines.rows) / lines.spectrum_stack;
-            spectrum += (set * lines.rows + outer % lines.rows) * pass.length;
+        if comptime![
+            pass.filters
+                || [pass.load, pass.store].iter().any(|port| port.factors == FactorKind::Marks)
+        ] {
+            let set = (lines.first_vector + outer / lines.rows) / lines.row_stack;
+            field_row += set * lines.rows + outer % lines.rows;
         }
-        Place { outer, part: row % parts, column: line % pass.inner, image, map, spectrum, pass }
+        Place { outer, part: row % parts, column: line % pass.inner, image, map, field_row, pass }
+    }
+
+    /// Where the line's spectrum starts, or else the factors that all lines share.
+    pub fn spectrum(&self) -> usize {
+        self.field_row * comptime![if self.pass.filters { self.pass.length } else { 0 }]
+    }
+
+    pub fn is_marked<F: Float>(&self, marks: &[F]) -> bool {
+        marks[self.field_row] != F::new(0.0f32)
     }
 
     /// In an array that has `len` values along the axis, `spacing` apart from `start`.
@@ -125,7 +137,11 @@ impl Place {
         let at = stored(self.part + butterfly * parts, before * parts, span, length, port);
         // Unlike a positive zero, this one drops out of sums.
         let mut pair = Pair::<F>::new(constant::<F>(comptime![-0.0]));
-        if at.exists {
+        let mut exists = at.exists;
+        if comptime![port.factors == FactorKind::Marks] {
+            exists = exists && self.is_marked(factors);
+        }
+        if exists {
             let source = if comptime![pass.maps] { self.image } else { self.outer };
             let address =
                 self.address(lines.input_start, source, &at, port.len, comptime![spacings[0]]);
@@ -178,7 +194,7 @@ impl Place {
         if at.exists {
             let scale = constant::<F>(comptime![f64::from_bits(pass.scale)]);
             let value = value.conjugated_if(port.conjugate).scaled(scale);
-            let value = weighted::<F>(value, factors, self.spectrum, &at, port);
+            let value = weighted::<F>(value, factors, self.spectrum(), &at, port);
             if comptime![pass.combines] {
                 let map = maps
                     [self.address(0usize, self.map, &at, port.len, comptime![pass.spacings[1]])];
@@ -204,6 +220,7 @@ fn weighted<F: Float>(
     let stored = narrow(start + at.near) + comptime![at.far];
     match comptime![port.factors] {
         FactorKind::None => value,
+        FactorKind::Marks => value,
         FactorKind::Real => value.scaled(factors[stored]),
         FactorKind::Complex { conjugate } => {
             let factor = Cx::<F>::new(factors[2 * stored], factors[2 * stored + 1]);

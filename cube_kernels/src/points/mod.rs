@@ -142,6 +142,7 @@ pub struct SortedPoints<L: Launcher> {
     pub(crate) table: L::Buffer,
     /// In the caller's order, each point's sorted place within its set, if the tiling gathers.
     pub(crate) places: Option<L::Buffer>,
+    pub(crate) marks: Option<L::Buffer>,
     pub(crate) weights: Option<L::Buffer>,
 }
 
@@ -252,7 +253,7 @@ impl<L: Launcher> SortedPoints<L> {
             places
         });
         let (launcher, tiling) = (launcher.clone(), tiling.clone());
-        Self {
+        let mut points = Self {
             launcher,
             tiling,
             grid,
@@ -264,8 +265,12 @@ impl<L: Launcher> SortedPoints<L> {
             items,
             table,
             places,
+            marks: None,
             weights: None,
-        }
+        };
+        // SAFETY: that section has been scanned.
+        points.marks = points.tiling.skips.then(|| unsafe { points.mark_lines(by_bin.start) });
+        points
     }
 
     /// Gives each point the factor `exp(2πi * Σ phase)`, over `correction` if there is one.

@@ -127,7 +127,14 @@ impl Classes {
             let short = place >= rows.full_columns * rows.mixed;
             let place = select(short, place - rows.full_columns, place);
             let height = select(short, rows.mixed - 1, rows.mixed);
-            slot = (rows.clean + place % height) * classes + place / height;
+            let mut row = place % height;
+            if comptime![self.packing.staggers] {
+                // A column has the end of one class and then the start of the next. Swapped, a row's points
+                // are of about the same rank, and so close together in the caller's order.
+                let end = min(row + self.counts.load(class as usize) - rank, height);
+                row = height - end + min(row, rank);
+            }
+            slot = (rows.clean + row) * classes + place / height;
         }
         slot
     }

@@ -1,6 +1,8 @@
 //! Spreading and interpolation between sorted points and a periodic grid.
 
+mod cover;
 mod interpolate;
+mod lines;
 mod merge;
 mod queue;
 mod scale;
@@ -20,7 +22,7 @@ pub use tiling::Tiling;
 
 use crate::launch::{UNITS, launch};
 use crate::points::unsort;
-use crate::{Launcher, SortedPoints, Span, clear};
+use crate::{Launcher, SortedPoints, Span};
 use interpolate::interpolate_tile;
 use merge::{FEW_ITEMS, Merged, merge_tiles, sum_crowded};
 use sheets::interpolate_sheets;
@@ -57,6 +59,7 @@ pub(crate) fn pick(first: usize, second: usize, third: usize, #[comptime] axis: 
 
 impl<L: Launcher> SortedPoints<L> {
     /// Overwrites `grid` with `values` spread onto it, each times its weight or the conjugate.
+    /// Lines that are not [`reached`](Self::reached) may be left as they are.
     ///
     /// # Safety
     /// The slab's sets must exist, and the spans must hold its vectors. Their values, and the
@@ -77,7 +80,7 @@ impl<L: Launcher> SortedPoints<L> {
         // the grid, and the caller vouches for the spans. The stand-in for weights is never read.
         unsafe {
             if !tiling.merges {
-                clear(launcher, precision, grid, vectors * self.grid.iter().product::<usize>());
+                self.clear_lines(slab, grid);
                 if tiling.sheets {
                     return self.spread_sheets(batch, job, [weights, &values, &target]);
                 }

@@ -56,6 +56,9 @@ pub struct Tiling {
     /// Whether cubes write whole tiles for a second kernel to add up, instead of adding to the
     /// grid with floating-point atomics.
     pub merges: bool,
+    /// Whether the grid's lines that no window reaches are left out; see
+    /// [`SortedPoints::reached`](crate::SortedPoints::reached). Needs two or three axes, and no `sheets`.
+    pub skips: bool,
     /// Whether tiles are pencils of [`Self::pencil`], for the tensor cores of a
     /// [Hopper](crate::Launcher::is_hopper). Needs `f64`, three axes, one layer and one vector, and
     /// neither `gathers` nor `merges`.
@@ -154,7 +157,8 @@ impl Tiling {
         let starts = 8 * (2 + self.turns(count)) * (self.bins(grid, count) + 2) + 8 * UNITS;
         let tables = starts + 4 * item::WORDS * self.slots(grid, count);
         let scratch = self.scratch(grid, count) * self.precision.complex_bytes();
-        records.max(tables).saturating_mul(sets).max(scratch)
+        let marks = if self.skips { 8 * grid[0] * grid[1] } else { 0 };
+        records.max(marks).max(tables).saturating_mul(sets).max(scratch)
     }
 
     /// The worst rms rounding error of a fixed-point term, over the rms of `count` values. That is when

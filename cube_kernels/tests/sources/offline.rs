@@ -77,6 +77,7 @@ fn grid_points(launcher: &Offline, precision: Precision, dims: usize, sheets: bo
         item_points: 1024,
         chunk_points: count / 2,
         splits: dims == 1,
+        skips: dims == 2,
         sheets: false,
         words: if dims == 1 { precision.words() + 1 } else { precision.words() },
         positive: dims < 3,
@@ -122,13 +123,16 @@ fn without_points(launcher: &Offline, precision: Precision) {
     let (chirps, reals) = (vec![[0.6, 0.8]; 100], vec![0.5; 100]);
     let maps = || Maps { buffer: MEMORY, spacing: 1, coils: 2, stack: 2 };
     let spectrum = Some(Spectrum { buffer: MEMORY, rows: 1, stack: 2 });
-    let filtered = Fields { first_vector: 0, maps: Some(maps()), combines: false, spectrum };
+    let filtered = Fields { maps: Some(maps()), spectrum, ..Fields::NONE };
+    let reached = Some(Reached { marks: MEMORY, first_set: 0, rows: 1, stack: 2 });
+    let skipping = Fields { reached, ..Fields::NONE };
     let combines = launcher.is_hopper() && precision == Precision::F32;
     let combined = Fields { maps: Some(maps()), combines, ..Fields::NONE };
     let lines = [
         (7 * 11 * 13, 8, Factors::Complex(&chirps), &Fields::NONE),
         (1 << 16, 1, Factors::Real(&reals), &Fields::NONE),
         (200, 1, Factors::None, &filtered),
+        (200, 1, Factors::None, &skipping),
         (200, 8, Factors::None, &combined),
     ];
     // SAFETY: nothing runs.

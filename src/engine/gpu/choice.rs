@@ -15,8 +15,10 @@ const REVISIT_BYTES: usize = 50;
 /// Fewer points than this tend to be ordered trajectories with a batch of values, which smaller work
 /// items keep closer together in memory.
 pub(super) const MANY_POINTS: usize = 1 << 20;
+/// From this size on, finding a grid's empty lines takes no time to speak of.
+const MANY_CELLS: usize = 1 << 20;
 /// With many points, and windows of up to this many words, scattering the results of interpolation
-/// takes longer than computing them.
+/// takes longer than computing them. So it does for the targets of a type 3, which are in no order.
 const GATHERED_WORDS: usize = 49;
 /// A tiling whose buffers the device may refuse is taken only if there is no other.
 const TOO_LARGE_PENALTY: f64 = 1e6;
@@ -78,6 +80,7 @@ pub(super) fn cheapest(
         item_points: item_points.clamp(256, if many_points { 2048 } else { 1024 }),
         chunk_points: CHUNK_BYTES / precision.complex_bytes(),
         splits: false,
+        skips: load.has_modes && dims > 1 && grid.iter().product::<usize>() >= MANY_CELLS,
         sheets: false,
         words: precision.words(),
         positive: gridding.window.positive,
@@ -89,7 +92,8 @@ pub(super) fn cheapest(
         vectors: 1,
         gathers: spreads
             && many_points
-            && taps.len().pow(dims as u32) * precision.words() <= GATHERED_WORDS,
+            && (load.spreading < 0.5
+                || taps.len().pow(dims as u32) * precision.words() <= GATHERED_WORDS),
         merges: spreads && (load.deterministic || !has_float_atomics(launcher, precision)),
         deterministic: spreads && load.deterministic,
     };
@@ -106,9 +110,8 @@ pub(super) fn cheapest(
             2 if spreads && precision == Precision::F64 => 128,
             // Atomics take longer through a shader compiler, and need more units to hide behind.
             3 if precision == Precision::F32 && !launcher.is_cuda() => most_units(&properties),
-            // A unit for each cell of a slice.
-            3 => (layered.padded()[1] * layered.padded()[2])
-                .next_multiple_of(32)
+            // About a unit for each cell of a slice.
+            3 => ((layered.padded()[1] * layered.padded()[2] + 64) / 128 * 128)
                 .clamp(base.units, most_units(&properties)),
             _ => base.units,
         };
@@ -137,6 +140,7 @@ pub(super) fn cheapest(
             item_points,
             gathers: false,
             merges: false,
+            skips: false,
             sheets: true,
             ..base.clone()
         };

@@ -359,6 +359,21 @@ impl<L: Launcher> Engine for Gpu<L> {
         unsafe { fft.run(&self.launcher, vectors, adjoint, &Fields::NONE, input, output) };
     }
 
+    fn grid_fft(
+        &self,
+        fft: &Self::Fft,
+        points: &Points<L>,
+        slab: Slab,
+        direction: Direction,
+        from: At<&Self::Values>,
+        to: At<&mut Self::Values>,
+    ) {
+        let fields = Fields { reached: points.sorted.reached(slab.into()), ..Fields::NONE };
+        let ((input, output), adjoint) = (spans(from, to), direction == Direction::Adjoint);
+        // SAFETY: see the note on this `impl`. A grid has smooth lengths.
+        unsafe { fft.run(&self.launcher, slab.vectors(), adjoint, &fields, input, output) };
+    }
+
     fn fused_fft(
         &self,
         fft: &Self::Fft,
@@ -376,8 +391,8 @@ impl<L: Launcher> Engine for Gpu<L> {
         let fields = Fields {
             first_vector: vectors.start,
             maps: fused.maps.map(maps),
-            combines: false,
             spectrum,
+            ..Fields::NONE
         };
         let (input, output) = spans(from, to);
         // SAFETY: see the note on this `impl`. Plans that take fields have smooth lengths.
@@ -402,7 +417,7 @@ impl<L: Launcher> Engine for Gpu<L> {
                 first_vector: vectors.start,
                 maps: Some(maps(coils)),
                 combines: true,
-                spectrum: None,
+                ..Fields::NONE
             };
             let from = |image: usize| images.values.span(images.start + image * cells);
             // SAFETY: see the note on this `impl`. Plans that take maps have smooth lengths.
