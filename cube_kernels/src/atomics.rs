@@ -131,7 +131,7 @@ pub(crate) fn accumulate_pair<F: Real>(sum: &Atomic<F>, re: F, im: F, changes: u
     );
 }
 
-/// The same for a kernel whose other variants store plain values.
+/// Adds to a complex `f32` in a buffer that other variants of the kernel store to. For a Hopper.
 #[cube]
 pub(crate) fn accumulate_complex<F: Float>(sum: &mut Pair<F>, term: Cx<F>) {
     gpu_asm!(

@@ -69,13 +69,35 @@ impl Direction {
 pub(crate) struct Load {
     /// The points of one set.
     pub count: usize,
-    /// The share of calls that are expected to spread from the points, and not to interpolate at them.
-    pub spreading: f64,
-    /// Whether the grid is that of a type 1 or 2, and so is only seen by [`Engine::grid_fft`].
-    pub has_modes: bool,
+    pub purpose: Purpose,
     pub deterministic: bool,
     /// Whether the points are only to have every axis's slope read at them, from one grid.
     pub slopes: bool,
+}
+
+/// What points are for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Purpose {
+    /// Types 1 and 2, whose grid only [`Engine::grid_fft`] sees.
+    Modes,
+    /// A grid that the caller sees.
+    Grid,
+    /// The two sides of a type 3.
+    Sources,
+    Targets,
+}
+
+impl Load {
+    /// The share of calls that are expected to spread from the points, and not to interpolate at them.
+    /// A type 3 runs as its adjoint only for gradients.
+    pub fn spreading(&self) -> f64 {
+        match self.purpose {
+            _ if self.slopes => 0.0,
+            Purpose::Modes | Purpose::Grid => 0.5,
+            Purpose::Sources => 0.8,
+            Purpose::Targets => 0.2,
+        }
+    }
 }
 
 /// The most values in a [`Field`] or a [`Correlation`], so that kernels can index them with 32 bits.
@@ -201,7 +223,7 @@ pub(crate) trait Engine: Clone + Send + Sync + 'static {
         input: At<&Self::Values>,
         output: At<&mut Self::Values>,
     );
-    /// The FFT step next to the grid of these `points`, which were sorted for [`Load::has_modes`].
+    /// The FFT step next to the grid of these `points`, which were sorted for [`Purpose::Modes`].
     fn grid_fft(
         &self,
         fft: &Self::Fft,

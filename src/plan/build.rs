@@ -4,7 +4,7 @@ use std::sync::{Arc, OnceLock};
 
 use super::shape::broadcast;
 use super::{CloudShape, Pipeline, Signature};
-use crate::engine::{Cloud, Engine, Level, Load, pick};
+use crate::engine::{Cloud, Engine, Level, Load, Purpose, pick};
 use crate::error::bounded;
 use crate::recipe::{
     Boxes, FftStep, Gridding, MAX_CELLS, MAX_POINTS, Slopes, Type3Recipe, longest, padded_shape,
@@ -297,23 +297,18 @@ impl<E: Engine> Tables<E> {
                 vec![Candidate { griddings: Vec::new(), steps }]
             }
         };
-        // A type 3 runs as its adjoint only for gradients.
-        let shares: &[f64] = match job {
-            Job::Type3 { .. } => &[0.8, 0.2],
-            _ => &[if slopes { 0.0 } else { 0.5 }],
+        let purposes: &[Purpose] = match job {
+            Job::Type3 { .. } => &[Purpose::Sources, Purpose::Targets],
+            Job::Modes { .. } => &[Purpose::Modes],
+            _ => &[Purpose::Grid],
         };
-        let load = |(cloud, &spreading)| Load {
-            count: rounded(cloud),
-            spreading,
-            has_modes: matches!(job, Job::Modes { .. }),
-            deterministic,
-            slopes,
-        };
+        let load =
+            |(cloud, &purpose)| Load { count: rounded(cloud), purpose, deterministic, slopes };
         Self::cheapest(
             engine,
             job,
             candidates,
-            &Vec::from_iter(clouds.iter().zip(shares).map(load)),
+            &Vec::from_iter(clouds.iter().zip(purposes).map(load)),
         )
     }
 

@@ -285,6 +285,7 @@ fn mirrored(series: &[Vec<f64>], terms: usize) -> Vec<Vec<f64>> {
 
 #[cfg(test)]
 mod tests {
+    use super::super::window::OVERSAMPLINGS;
     use super::*;
 
     #[test]
@@ -302,13 +303,6 @@ mod tests {
             let [plain, refined] =
                 [false, true].map(|refined| design(width, PI / oversampling, refined));
             for window in [&plain, &refined] {
-                let taps = |step| {
-                    window.taps.iter().map(move |tap| evaluate(tap, f64::from(step) / 200.0))
-                };
-                assert!(
-                    !window.positive || (0..=200).flat_map(taps).all(|tap| tap > 0.0),
-                    "{window:?}"
-                );
                 let mean_square = |omega: f64| {
                     let miss = |point: f64| {
                         let term = |cell: i32| {
@@ -331,6 +325,24 @@ mod tests {
                 assert!(most.sqrt() <= 1.03 * window.error.worst, "{window:?}");
             }
             assert!(refined.error.in_dimensions(3, true) < plain.error.in_dimensions(3, true));
+        }
+    }
+
+    #[test]
+    fn positive_taps_are_so_between_the_sampled_offsets() {
+        for (oversampling, width) in
+            (0..OVERSAMPLINGS.len()).flat_map(|at| (2..=9).map(move |width| (at, width)))
+        {
+            for window in [false, true].map(|refined| Window::get(oversampling, width, refined)) {
+                let taps = |step| {
+                    window.taps.iter().map(move |tap| evaluate(tap, f64::from(step) / 200.0))
+                };
+                assert_eq!(
+                    window.positive,
+                    (0..=200).flat_map(taps).all(|tap| tap > 0.0),
+                    "{window:?}"
+                );
+            }
         }
     }
 }

@@ -65,7 +65,8 @@ pub trait Launcher: Clone + Send + Sync + 'static {
     fn is_hopper(&self) -> bool {
         self.is_cuda() && self.properties().identity.fingerprint == "ptx_sm90"
     }
-    /// Whether an atomic is only that. CubeCL's SPIR-V makes each a fence too, which takes many times as long.
+    /// Whether an atomic is only that. CubeCL's SPIR-V makes each a fence too, which takes many times
+    /// as long.
     fn has_relaxed_atomics(&self) -> bool {
         true
     }

@@ -2,8 +2,9 @@
 
 use cubecl::prelude::*;
 
+use super::footprint::Upcoming;
 use super::walk::Walk;
-use super::work::{Batch, Job, Share, Sweep, Upcoming, Work, small, weighted};
+use super::work::{Batch, Job, Share, Sweep, Work, small, weighted};
 use crate::complex::{Cx, Pair};
 use crate::real::{Real, constant};
 

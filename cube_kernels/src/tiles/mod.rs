@@ -1,6 +1,7 @@
 //! Spreading and interpolation between sorted points and a periodic grid.
 
 mod cover;
+mod footprint;
 mod interpolate;
 mod lines;
 mod merge;

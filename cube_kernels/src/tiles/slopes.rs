@@ -5,8 +5,9 @@
 
 use cubecl::prelude::*;
 
+use super::footprint::taps;
 use super::interpolate::load;
-use super::work::{Batch, Footprint, Job, Share, Work, small, taps, weighted};
+use super::work::{Batch, Job, Share, Work, small, weighted};
 use super::{Slab, Tiling};
 use crate::complex::{Cx, Pair};
 use crate::launch::{UNITS, launch, scalars};
@@ -195,7 +196,9 @@ fn at_point<F: Real>(
     #[comptime] wide: Wide,
 ) -> Array<F> {
     let tiling = comptime![wide.job.tiling.clone()];
-    let narrow = Footprint::<F>::of(sorted, slot, total, comptime![wide.narrow()]);
+    let (_, outer) = taps::<F>(sorted, slot, total, 0usize, comptime![wide.narrow()]);
+    let (_, middle) = taps::<F>(sorted, slot, total, 1usize, comptime![wide.narrow()]);
+    let (_, inner) = taps::<F>(sorted, slot, total, 2usize, comptime![wide.narrow()]);
     let (first0, outer_slopes) =
         taps::<F>(sorted, slot, total, 0usize, comptime![wide.slopes_along(0)]);
     let (first1, middle_slopes) =
@@ -203,8 +206,8 @@ fn at_point<F: Real>(
     let (first2, inner_slopes) =
         taps::<F>(sorted, slot, total, 2usize, comptime![wide.slopes_along(2)]);
     let across = Across::<F> {
-        middle: narrow.middle,
-        inner: narrow.inner,
+        middle,
+        inner,
         middle_slopes,
         inner_slopes,
         tiling: comptime![tiling.clone()],
@@ -226,8 +229,8 @@ fn at_point<F: Real>(
                 across.read(tile, small(corner + (inside + margin) * plane), true);
             // The weights come last, so that their loads have had time to arrive.
             sums[0] = fma(weight.dot(value), outer_slopes[inside + margin], sums[0]);
-            sums[1] = fma(weight.dot(by_middle), narrow.outer[inside], sums[1]);
-            sums[2] = fma(weight.dot(by_inner), narrow.outer[inside], sums[2]);
+            sums[1] = fma(weight.dot(by_middle), outer[inside], sums[1]);
+            sums[2] = fma(weight.dot(by_inner), outer[inside], sums[2]);
         }
         #[unroll]
         for end in 0..comptime![2 * margin] {

@@ -2,11 +2,12 @@
 
 use cubecl::prelude::*;
 
+use super::footprint::{Footprint, Upcoming};
 use super::queue::Queue;
 use super::scale::Magnitudes;
 use super::sums::Sums;
 use super::walk::Walk;
-use super::work::{Batch, Footprint, Job, Share, Sweep, Upcoming, Work};
+use super::work::{Batch, Job, Share, Sweep, Work};
 use crate::Precision;
 use crate::atomics::{accumulate, accumulate_pair};
 use crate::complex::{Cx, Pair};

@@ -109,7 +109,7 @@ impl Tiling {
     }
 
     /// How many of an item's points are put in order together. Only a deterministic item can have
-    /// more, as its size is left to chance. That takes twelve standard deviations.
+    /// more, as its size is left to chance. It would then not repeat, but that takes twelve standard deviations.
     pub(crate) fn capacity(&self) -> usize {
         let margin = if self.deterministic { 24 * self.item_points.isqrt() } else { JITTER };
         (self.item_points + margin).next_multiple_of(UNITS)

@@ -8,7 +8,8 @@
 use cubecl::prelude::*;
 
 use super::Tiling;
-use super::work::{Footprint, small};
+use super::footprint::Footprint;
+use super::work::small;
 use crate::real::Real;
 
 /// A footprint as rows of steps. The first step of a late unit's row ends the row before.

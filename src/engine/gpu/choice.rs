@@ -5,7 +5,7 @@ use cubecl::features::{AtomicUsage, Plane};
 use cubecl::ir::{ElemType, FloatKind, Type};
 
 use super::cost;
-use crate::engine::{Level, Load, pick};
+use crate::engine::{Level, Load, Purpose, pick};
 use crate::recipe::{Gridding, Slopes};
 
 /// This many bytes of values stay in the last-level cache while they are gathered.
@@ -51,6 +51,37 @@ fn has_float_atomics(launcher: &impl Launcher, precision: Precision) -> bool {
         && launcher.properties().atomic_type_usage(atomic).contains(AtomicUsage::Add)
 }
 
+fn units(launcher: &impl Launcher, tiling: &Tiling, spreads: bool) -> usize {
+    let ([_, rows, columns], most) = (tiling.padded(), most_units(&launcher.properties()));
+    match (tiling.dims, tiling.precision) {
+        // Wide windows take so many registers that few large cubes would share a processor.
+        (2, Precision::F64) if spreads => 128,
+        // Atomics take longer through a shader compiler, and need more units to hide behind.
+        (3, Precision::F32) if !launcher.is_cuda() => most,
+        // About a unit for each cell of a slice.
+        (3, _) => ((rows * columns + 64) / 128 * 128).clamp(tiling.units, most),
+        _ => tiling.units,
+    }
+}
+
+/// `base` for the tensor cores.
+fn in_sheets(base: &Tiling, shared: usize) -> Tiling {
+    let mut tiling = Tiling {
+        tile: base.pencil(64),
+        item_points: base.item_points.min(1024),
+        gathers: false,
+        merges: false,
+        skips: false,
+        sheets: true,
+        ..base.clone()
+    };
+    // Two cubes share a processor, so that one multiplies while the other loads.
+    if 2 * tiling.shared_bytes() >= shared {
+        tiling.units /= 2;
+    }
+    tiling
+}
+
 /// The cheapest tiling that fits the device and rounds finely enough. With `slopes`, it is for their
 /// wider taps, and only for reading.
 pub(super) fn cheapest(
@@ -80,7 +111,9 @@ pub(super) fn cheapest(
         item_points: item_points.clamp(256, if many_points { 2048 } else { 1024 }),
         chunk_points: CHUNK_BYTES / precision.complex_bytes(),
         splits: false,
-        skips: load.has_modes && dims > 1 && grid.iter().product::<usize>() >= MANY_CELLS,
+        skips: load.purpose == Purpose::Modes
+            && dims > 1
+            && grid.iter().product::<usize>() >= MANY_CELLS,
         sheets: false,
         words: precision.words(),
         positive: gridding.window.positive,
@@ -92,7 +125,7 @@ pub(super) fn cheapest(
         vectors: 1,
         gathers: spreads
             && many_points
-            && (load.spreading < 0.5
+            && (load.purpose == Purpose::Targets
                 || taps.len().pow(dims as u32) * precision.words() <= GATHERED_WORDS),
         merges: spreads && (load.deterministic || !has_float_atomics(launcher, precision)),
         deterministic: spreads && load.deterministic,
@@ -105,16 +138,7 @@ pub(super) fn cheapest(
             layered.tile[0] =
                 (tile[0] + base.width - 1).next_multiple_of(layered.layers) + 1 - base.width;
         }
-        layered.units = match dims {
-            // Wide windows in `f64` take so many registers that few large cubes would share a processor.
-            2 if spreads && precision == Precision::F64 => 128,
-            // Atomics take longer through a shader compiler, and need more units to hide behind.
-            3 if precision == Precision::F32 && !launcher.is_cuda() => most_units(&properties),
-            // About a unit for each cell of a slice.
-            3 => ((layered.padded()[1] * layered.padded()[2] + 64) / 128 * 128)
-                .clamp(base.units, most_units(&properties)),
-            _ => base.units,
-        };
+        layered.units = units(launcher, &layered, spreads);
         let sized =
             |halvings| Tiling { item_points: base.item_points >> halvings, ..layered.clone() };
         let mut tiling = (0..=(base.item_points / 256).ilog2()).map(sized).find(|tiling| {
@@ -132,27 +156,12 @@ pub(super) fn cheapest(
     let words = if spreads { 1..=precision.words() + 1 } else { base.words..=base.words };
     let tiles = tiles(&base, many_points, spreads);
     let choices = tiles.iter().flat_map(|tile| words.clone().map(move |words| (tile, words)));
+    // Repeatable sheets share one scale, so a value that is not finite would spoil all of a gridder's cells.
     let has_sheets = precision == Precision::F64 && dims == 3 && launcher.is_hopper();
-    let sheets = (has_sheets && spreads).then(|| {
-        let item_points = base.item_points.min(1024);
-        let mut tiling = Tiling {
-            tile: base.pencil(64),
-            item_points,
-            gathers: false,
-            merges: false,
-            skips: false,
-            sheets: true,
-            ..base.clone()
-        };
-        // Two cubes share a processor, so that one multiplies while the other loads.
-        if 2 * tiling.shared_bytes() >= shared {
-            tiling.units /= 2;
-        }
-        let cost = cost::sheets(&tiling, gridding, load);
-        (tiling, cost)
-    });
-    let sheets =
-        sheets.filter(|(tiling, _)| tiling.rounding(load.count) <= gridding.term_allowance);
+    let sheets = (has_sheets && spreads && !(load.deterministic && load.purpose == Purpose::Grid))
+        .then(|| in_sheets(&base, shared))
+        .filter(|tiling| tiling.rounding(load.count) <= gridding.term_allowance)
+        .map(|tiling| (tiling.clone(), cost::sheets(&tiling, gridding, load)));
     let penalised = |(tiling, cost): (Tiling, f64)| {
         let fits =
             tiling.largest_buffer(grid, 1, load.count) as u64 <= properties.memory.max_page_size;

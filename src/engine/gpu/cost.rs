@@ -50,7 +50,7 @@ fn filling(tiling: &Tiling, gridding: &Gridding, cells: f64) -> f64 {
 
 /// Spreading and interpolating, in the shares of the `load`, with `shared` bytes of shared memory on a processor.
 pub(super) fn tiles(tiling: &Tiling, gridding: &Gridding, load: Load, shared: usize) -> f64 {
-    let Load { count, spreading, .. } = load;
+    let (count, spreading) = (load.count, load.spreading());
     let bins = used_bins(tiling, gridding, count);
     // Real points are uneven, so a bin's last item is half full on average.
     let items = (bins as f64).max(count as f64 / tiling.item_points as f64 + bins as f64 / 2.0);
@@ -97,7 +97,7 @@ pub(super) fn sheets(tiling: &Tiling, gridding: &Gridding, load: Load) -> f64 {
     let cells = sheets * tiling.cells() / tiling.padded()[0] / 2;
     products
         + traffic(tiling, count, cells as f64)
-        + load.spreading * filling(tiling, gridding, 0.0)
+        + load.spreading() * filling(tiling, gridding, 0.0)
 }
 
 pub(super) fn fft<L: Launcher>(launcher: &L, precision: Precision, step: &FftStep) -> f64 {

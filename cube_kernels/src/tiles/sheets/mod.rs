@@ -16,7 +16,8 @@ pub(super) use interpolate::interpolate_sheets;
 use spread::spread_sheets;
 
 use super::Tiling;
-use super::work::{Batch, Job, Work, small, taps};
+use super::footprint::taps;
+use super::work::{Batch, Job, Work, small};
 use crate::clear::counters;
 use crate::complex::Pair;
 use crate::launch::{UNITS, launch};
