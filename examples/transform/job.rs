@@ -190,6 +190,7 @@ fn sweep<F: Framework>(framework: &F, job: &Job<'_, F>, inputs: &[F::Tensor]) ->
         F::download(F::apply(job, &planned, inputs[0].clone())?)?;
         plans.push(planned);
     }
+    cube_nufft::pass_over(0, 0);
     turn.unlock()?;
     turn.lock()?;
     let time =
