@@ -65,15 +65,16 @@ impl Words {
         }
     }
 
-    /// Adds to the word at `base + skip + offset`, modulo `2^32`.
-    pub fn add(&self, base: usize, skip: usize, #[comptime] offset: usize, term: u32) {
+    /// Adds to the word at `base + skip + offset`, modulo `2^32`. Except under CUDA, returns what it was.
+    pub fn add(&self, base: usize, skip: usize, #[comptime] offset: usize, term: u32) -> u32 {
         if comptime![self.cuda] {
             gpu_asm!(
                 "red.shared.add.u32 [{address}+{bytes}], {term};",
                 address = in(_) self.address + 4 * base as u32 + 4 * skip as u32, bytes = const 4 * offset, term = in(_) term
             );
+            0u32.runtime()
         } else {
-            self.words[base + skip + offset].fetch_add(term);
+            self.words[base + skip + offset].fetch_add(term)
         }
     }
 

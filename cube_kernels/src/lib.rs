@@ -20,10 +20,10 @@ mod tiles;
 pub use clear::clear;
 pub use coils::{Maps, combine_coils};
 pub use correlate::correlate;
-pub use fft::{Factors, Fields, LARGEST_PRIME, LineFft, Reached, Side, Spectrum};
+pub use fft::{Factors, Fields, LARGEST_PRIME, LineFft, Nest, Reached, Side, Spectrum};
 #[cfg(feature = "cuda")]
 pub use launch::cuda;
-pub use launch::{Arguments, DeviceError, Launcher, Span, most_units};
+pub use launch::{Arguments, DeviceError, Kernel, Launcher, Span, most_units};
 pub use points::{Coordinates, Correction, Frame, Frames, SortedPoints, extents};
 pub use real::{Constants, Precision};
 pub use rows::{Reduction, reduce_rows};

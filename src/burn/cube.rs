@@ -36,7 +36,13 @@ pub(super) fn plan(
 fn run(task: &Task, inputs: Vec<CubeTensor>) -> CubeTensor {
     let (client, device, dtype) =
         (inputs[0].client.clone(), inputs[0].device.clone(), inputs[0].dtype);
-    let output = client.allocate(task.shape.iter().product::<usize>() * dtype.size());
+    let bytes = task.shape.iter().product::<usize>() * dtype.size();
+    let grids = 2 * task.grids_len::<Client>() * dtype.size();
+    // Pages that are sized for the output hold the outputs of many calls with no waste.
+    if grids > bytes {
+        client.expect(bytes + grids);
+    }
+    let output = client.allocate(bytes);
     task.run_on_gpu(
         &Gpu::new(client.clone(), dtype == DType::F64),
         &Vec::from_iter(inputs.into_iter().map(rows)),

@@ -150,6 +150,8 @@ pub(crate) trait Engine: Clone + Send + Sync + 'static {
 
     /// Whether it plans for [`Load::slopes`].
     const READS_SLOPES: bool = false;
+    /// Whether FFT steps may have nests, and be in place. Those then ignore their `input`.
+    const NESTS: bool = false;
 
     fn arithmetic(&self) -> Arithmetic;
 

@@ -250,14 +250,14 @@ impl<E: Engine> Tables<E> {
             Job::Modes { shape, options } => {
                 let tolerance = arithmetic.tolerance(options.tolerance, longest(shape))?;
                 let Options { sign, order, unitary, .. } = *options;
-                let candidate = |gridding: Gridding| Candidate {
-                    steps: FftStep::to_modes(
-                        &gridding.grid,
-                        shape,
-                        Some(gridding.window),
-                        FftOptions { sign, order, unitary },
-                    ),
-                    griddings: vec![gridding],
+                let candidate = |gridding: Gridding| {
+                    let (window, options) =
+                        (Some(gridding.window), FftOptions { sign, order, unitary });
+                    let mut steps = FftStep::to_modes(&gridding.grid, shape, window, options);
+                    if E::NESTS {
+                        FftStep::nest(&mut steps);
+                    }
+                    Candidate { griddings: vec![gridding], steps }
                 };
                 let griddings = Gridding::for_modes(shape, count, tolerance, arithmetic);
                 griddings.into_iter().map(candidate).collect()
@@ -293,7 +293,9 @@ impl<E: Engine> Tables<E> {
                     (padded_shape(shape), FftOptions::new().sign(Sign::Plus).order(*order));
                 bounded("cells of the padded grid", &padded, MAX_CELLS)?;
                 engine.check_buffer("values in the padded grid", &padded)?;
-                let steps = FftStep::to_modes(&padded, shape, None, options);
+                let mut steps = FftStep::to_modes(&padded, shape, None, options);
+                // It takes its lines there and back.
+                steps[0].in_place = E::NESTS && shape.len() > 1;
                 vec![Candidate { griddings: Vec::new(), steps }]
             }
         };

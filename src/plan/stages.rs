@@ -56,6 +56,16 @@ impl<E: Engine> Stage<'_, E> {
 }
 
 impl<E: Engine> Pipeline<E> {
+    /// At most how many values the grids of a slab have, in a batch of `vectors`.
+    #[cfg(feature = "gpu")]
+    pub fn grids_len(&self, vectors: usize) -> usize {
+        let first = self.tables.as_ref().and_then(|tables| tables.ffts.first());
+        let Some(fft) = first.filter(|_| self.sources.is_some()) else { return 0 };
+        let (sets, cells) = (self.signature.sets(), fft.step.sizes()[0]);
+        let mut slabs = slabs(sets, vectors / sets, self.engine.slab_len() / cells);
+        slabs.next().map_or(0, |(_, slab)| slab.vectors() * cells)
+    }
+
     /// Takes each slab through all stages but the last, then calls
     /// `finish(last stage, first vector, slab, that stage's input)`.
     pub(super) fn run_until_last(
@@ -71,7 +81,7 @@ impl<E: Engine> Pipeline<E> {
         let stages = self.stages(tables, call, fused);
         let [earlier @ .., (last, _)] = &stages[..] else { return };
         let input_len = self.signature.len(call.sides()[0]);
-        let widths = stages.iter().map(|(stage, len)| stage.scratch(engine).max(*len));
+        let widths = stages.iter().map(|(stage, len)| stage.scratch(engine).max(len.unwrap_or(0)));
         let widest = widths.fold(input_len, usize::max);
         let coils = match &stages[0].0 {
             Stage::FusedFft(.., Fused { maps: Some(maps), .. }) => maps.coils,
@@ -82,7 +92,10 @@ impl<E: Engine> Pipeline<E> {
             let mut previous: Option<E::Buffer> = None;
             let input = At { values: input, start: first / coils * input_len };
             for (stage, len) in earlier {
-                let mut next = engine.allocate(slab.vectors() * len);
+                let mut next = match len {
+                    Some(len) => engine.allocate(slab.vectors() * len),
+                    None => previous.take().expect("no first stage is in place"),
+                };
                 let from = previous.as_ref().map_or(input, |buffer| At::start_of(buffer.borrow()));
                 stage.run(engine, first, slab, from, At::start_of(next.borrow_mut()));
                 previous = Some(next);
@@ -96,13 +109,13 @@ impl<E: Engine> Pipeline<E> {
         }
     }
 
-    /// The stages in order, each with the length of the vectors that it writes.
+    /// The stages in order, each with the length of the vectors that it writes, unless it is in place.
     fn stages<'a>(
         &'a self,
         tables: &'a Tables<E>,
         call: Call,
         fused: &Fused<'a, E>,
-    ) -> Vec<(Stage<'a, E>, usize)> {
+    ) -> Vec<(Stage<'a, E>, Option<usize>)> {
         let (ffts, direction) = (&tables.ffts, call.direction);
         let output_len = self.signature.len(call.sides()[1]);
         let table =
@@ -113,19 +126,21 @@ impl<E: Engine> Pipeline<E> {
             }
             _ => Stage::Fft(table(fft), direction),
         };
+        let room =
+            |fft: &PlannedFft<E>, side: usize| (!fft.step.in_place).then(|| fft.step.rooms()[side]);
         let to_grid = |(index, fft): (usize, &'a PlannedFft<E>)| {
-            let sizes = fft.step.sizes();
             let maps = fused.maps.filter(|_| index + 1 == ffts.len());
             match (maps, fused.spectrum.filter(|_| index == 0)) {
-                (None, None) => (plain(fft, Direction::Adjoint), sizes[0]),
+                (None, None) => (plain(fft, Direction::Adjoint), room(fft, 0)),
                 (maps, spectrum) => {
-                    let stage = Stage::FusedFft(table(fft), sizes, Fused { maps, spectrum });
-                    (stage, sizes[usize::from(spectrum.is_some())])
+                    let stage =
+                        Stage::FusedFft(table(fft), fft.step.sizes(), Fused { maps, spectrum });
+                    (stage, room(fft, usize::from(spectrum.is_some())))
                 }
             }
         };
         let to_grid = ffts.iter().enumerate().rev().map(to_grid);
-        let from_grid = |fft| (plain(fft, Direction::Forward), fft.step.sizes()[1]);
+        let from_grid = |fft| (plain(fft, Direction::Forward), room(fft, 1));
         let from_grid = ffts.iter().map(from_grid);
         let combined = |mut stages: Vec<_>| {
             if let Some(maps) = fused.maps {
@@ -134,7 +149,7 @@ impl<E: Engine> Pipeline<E> {
                     Some((Stage::Fft(fft, _), _)) => Some(fft),
                     _ => None,
                 };
-                stages.push((Stage::Combine(fft, maps, output_len), output_len));
+                stages.push((Stage::Combine(fft, maps, output_len), Some(output_len)));
             }
             stages
         };
@@ -144,10 +159,10 @@ impl<E: Engine> Pipeline<E> {
 
         let slope = call.slope.filter(|_| ffts.is_empty());
         let spread = |points: &'a Option<E::Points>, grid: Option<usize>| {
-            Some((Stage::Spread(points.as_ref()?, direction), grid.unwrap_or(output_len)))
+            Some((Stage::Spread(points.as_ref()?, direction), grid.or(Some(output_len))))
         };
         let interpolate = |points: &'a Option<E::Points>| {
-            Some((Stage::Interpolate(points.as_ref()?, direction, slope), output_len))
+            Some((Stage::Interpolate(points.as_ref()?, direction, slope), Some(output_len)))
         };
         match direction {
             Direction::Forward => {

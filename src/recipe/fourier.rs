@@ -15,11 +15,23 @@ pub(crate) struct Side {
     pub window: Option<&'static Window>,
     /// Whether each is also multiplied by its frequency.
     pub moment: bool,
+    /// Without this, the array is dense.
+    pub nest: Option<Nest>,
+}
+
+/// The whole grid, in whose corner an array lies.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Nest {
+    /// The distance between a line's values.
+    pub inner: usize,
+    /// Neighbouring lines come in rows of `row`, which are `pitch` apart.
+    pub row: usize,
+    pub pitch: usize,
 }
 
 impl Side {
     fn whole(len: usize, order: Order) -> Self {
-        Self { len, order, window: None, moment: false }
+        Self { len, order, window: None, moment: false, nest: None }
     }
 
     /// How many of the stored values are the line's last; the others are its first.
@@ -51,6 +63,8 @@ pub(crate) struct FftStep {
     pub scale: f64,
     /// The input's, then the output's.
     pub sides: [Side; 2],
+    /// Whether its input is in the buffer of its output.
+    pub in_place: bool,
 }
 
 fn scale(unitary: bool, len: usize) -> f64 {
@@ -75,10 +89,24 @@ impl FftStep {
             scale: scale(options.unitary, modes[axis]),
             sides: [
                 Side::whole(grid[axis], Order::Fft),
-                Side { len: modes[axis], order: options.order, window, moment: false },
+                Side { window, ..Side::whole(modes[axis], options.order) },
             ],
+            in_place: false,
         };
         (0..grid.len()).rev().map(step).collect()
+    }
+
+    /// Keeps all that lies between the steps of [`Self::to_modes`] in the grid's own buffer.
+    pub fn nest(steps: &mut [Self]) {
+        let (mut inner, pitch) = (1, steps[0].length);
+        let row = steps[0].sides[1].len;
+        for step in steps {
+            let nest = Nest { inner, row: row.min(step.inner), pitch };
+            step.in_place = step.axis > 0;
+            step.sides[0].nest = Some(nest);
+            step.sides[1].nest = step.in_place.then_some(nest);
+            inner *= step.length;
+        }
     }
 
     /// The plain FFT of an array of `shape` along `axis`.
@@ -92,6 +120,7 @@ impl FftStep {
             sign: options.sign,
             scale: scale(options.unitary, length),
             sides: [(); 2].map(|()| Side::whole(length, options.order)),
+            in_place: false,
         }
     }
 
@@ -99,6 +128,12 @@ impl FftStep {
     pub fn adjoint(mut self) -> Self {
         self.sides.reverse();
         Self { sign: -self.sign, ..self }
+    }
+
+    /// How many values the buffer of one vector has on each side.
+    pub fn rooms(&self) -> [usize; 2] {
+        let whole = |nest: Nest| self.outer * self.length * nest.inner;
+        [0, 1].map(|side| self.sides[side].nest.map_or(self.sizes()[side], whole))
     }
 
     /// How many values one vector has on each side.

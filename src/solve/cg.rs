@@ -110,18 +110,20 @@ impl Cg {
         let mut direction = residual.clone();
         let mut solution = residual.zeros(&residual.shape())?;
         let mut square = residual.dot(&residual)?;
+        // A zero here makes every later step zero. It is formed at each use, since Burn is twice as slow
+        // to update rows in a kernel that also has to store a column.
+        let live = |square: &T| square.clone().zero_where(square.clone(), tolerance * tolerance);
         for iteration in 1..=self.iterations {
             let applied = system.apply(&direction)?;
-            let step = square.clone().div_or_zero(direction.dot(&applied)?)?;
+            let curvature = direction.dot(&applied)?;
+            let step = live(&square)?.div_or_zero(curvature)?;
             solution = solution.add(direction.clone().mul(step.clone())?)?;
             if iteration == self.iterations {
                 break;
             }
             residual = residual.sub(applied.mul(step)?)?;
             let next = residual.dot(&residual)?;
-            // A zero here makes every later step zero.
-            let next = next.clone().zero_where(next, tolerance * tolerance)?;
-            let memory = next.clone().div(square.unary(Unary::Plus(NEGLIGIBLE))?)?;
+            let memory = live(&next)?.div(square.unary(Unary::Plus(NEGLIGIBLE))?)?;
             direction = residual.clone().add(direction.mul(memory)?)?;
             square = next;
         }

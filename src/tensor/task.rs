@@ -149,6 +149,13 @@ impl Task {
         output
     }
 
+    /// At most the complex values of the working grids that it holds at a time.
+    #[cfg(feature = "gpu")]
+    pub(crate) fn grids_len<L: Launcher>(&self) -> usize {
+        let Work::Transform(Batch { plan, vectors }, ..) = &self.work else { return 0 };
+        plan.on::<Gpu<L>>().grids_len(*vectors)
+    }
+
     /// All but the points and complex values of a transform are dense, and `output` has room for the
     /// result.
     #[cfg(feature = "kernels")]

@@ -214,6 +214,18 @@ fn summed_over_several_slabs() {
     assert_within(&reals(gradient), &by_the_direct_sum(&base, &cotangent(&base))[1], 1e-3, base);
 }
 
+/// Only then do vectors share a cube on a GPU. The last cube is short of one.
+#[test]
+fn in_a_batch_that_fills_a_device() {
+    for shape in [&[9][..], &[4, 3]] {
+        for problem in Problem::gridded(shape, 700) {
+            let problem = problem.within(1e-3).batched(1, 1001);
+            problem.check();
+            check(&problem, [true; 3], &device().autodiff());
+        }
+    }
+}
+
 #[test]
 fn with_one_mode_the_points_have_no_gradient() {
     for problem in Problem::gridded(&[1], 10) {

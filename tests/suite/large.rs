@@ -2,7 +2,7 @@
 //! pool of its own, so those that fill the device run in a process of their own.
 
 use burn::tensor::{DType, Tensor, s};
-use cube_nufft::burn::Plan;
+use cube_nufft::burn::{Operator, Plan};
 use cube_nufft::{Options, Order, Sign, direct};
 
 use crate::harness::*;
@@ -37,6 +37,44 @@ fn offsets_past_two_to_the_31() {
 #[ignore = "needs a GPU with 80 GB"]
 fn thirty_two_coils_of_384_cubed() {
     alone(|| round_trip(384, 32));
+}
+
+/// Some slabs hold whole images, and others begin or end within one's coils.
+#[test]
+#[ignore = "needs a GPU with 80 GB"]
+fn coil_sums_span_slabs() {
+    const COUNT: usize = 6;
+    let (shape, mut random) = ([1500, 1400], Random::new(22));
+    let points = random.angles(2 * COUNT);
+    let plan =
+        Plan::new(tensor::<2>(&points, &[COUNT, 2], DType::F32), &shape, Options::new()).unwrap();
+    for (items, coils) in [(3, 20), (9, 4), (4, 7)] {
+        let (gains, samples) = (random.complex(coils), random.complex(items * coils * COUNT));
+        let maps = complex_tensor::<5>(&gains, &[1, coils, 1, 1], DType::F32);
+        let sense = Operator::sense(&plan, maps.expand([1, coils, shape[0], shape[1], 2])).unwrap();
+        let images: Tensor<4> = sense
+            .adjoint(complex_tensor::<4>(&samples, &[items, coils, COUNT], DType::F32))
+            .unwrap();
+        let image = |samples: &[C]| {
+            let sum = |at: usize| {
+                gains
+                    .iter()
+                    .zip(samples.chunks(COUNT))
+                    .map(|(gain, coil)| gain.conj() * coil[at])
+                    .sum()
+            };
+            direct::type1(
+                &points,
+                &Vec::<C>::from_iter((0..COUNT).map(sum)),
+                &shape,
+                Sign::Plus,
+                Order::Centered,
+            )
+            .unwrap()
+        };
+        let exact = Vec::from_iter(samples.chunks(coils * COUNT).flat_map(image));
+        assert_within(&complexes(images), &exact, 1e-5, (items, coils));
+    }
 }
 
 /// Too many values for the cache, in tiles too many to visit for each chunk of them.

@@ -6,6 +6,7 @@ use std::sync::Arc;
 
 use cubecl::prelude::DeviceProperties;
 
+use super::Nest;
 use crate::Precision;
 
 /// The largest prime factor that a line's length may have.
@@ -15,6 +16,8 @@ pub(super) const FINE_STEPS: usize = 1024;
 /// Shared memory for one cube, unless more saves a pass: small enough for two cubes to overlap loads
 /// with arithmetic.
 const SHARED_BYTES: usize = 100_000;
+/// Images that share their maps take turns at this many of them, which then stay in cache.
+pub(super) const COIL_RUN: usize = 4;
 /// Neighbouring strided lines are read together, ideally a cache line and at least a sector.
 const CACHE_LINE_BYTES: usize = 128;
 const SECTOR_BYTES: usize = 32;
@@ -106,6 +109,7 @@ pub(super) struct Port {
     pub len: usize,
     pub negative: usize,
     pub rotation: usize,
+    pub nest: Option<Nest>,
     pub factors: FactorKind,
     /// Conjugating on the way in and out turns the exponent's sign.
     pub conjugate: bool,
@@ -167,6 +171,8 @@ pub(super) struct Pass {
     pub combines: bool,
     /// Whether the filtered line is transformed back before it is stored.
     pub returns: bool,
+    /// Whether the input is in the output. A cube has read all of its lines before it stores a value.
+    pub in_place: bool,
     /// Whether cubes take the lines from last to first. The kernels before and after go forwards,
     /// so each starts on what the one before it left in cache.
     pub backwards: bool,
@@ -174,7 +180,31 @@ pub(super) struct Pass {
     pub units: usize,
 }
 
+/// The distances in an array that a pass reads or writes.
+#[derive(Clone, Copy)]
+pub(super) struct Strides {
+    /// How many values a line has room for.
+    pub room: usize,
+    pub nest: Nest,
+    /// What all distances are multiplied by.
+    pub spacing: usize,
+}
+
 impl Pass {
+    pub fn strides(&self, Port { len, nest, .. }: Port, spacing: usize) -> Strides {
+        let (room, dense) = (nest.map_or(len, |_| self.length), self.inner);
+        Strides {
+            room,
+            nest: nest.unwrap_or(Nest { inner: dense, row: dense, pitch: dense }),
+            spacing,
+        }
+    }
+
+    /// Those of the maps, which go with the side that has images.
+    pub fn map_strides(&self) -> Strides {
+        self.strides(if self.combines { self.store } else { self.load }, self.spacings[1])
+    }
+
     /// Chooses the lines and units of a cube for `total` lines in all.
     pub fn fit(&mut self, properties: &DeviceProperties, precision: Precision, total: usize) {
         let hardware = &properties.hardware;
@@ -187,11 +217,12 @@ impl Pass {
         let mut lines =
             values(CACHE_LINE_BYTES).max((units / per_line + 1).next_power_of_two() / 2);
         let processors = hardware.num_streaming_multiprocessors.unwrap_or(0) as usize;
+        let roomy = SHARED_BYTES.min(hardware.max_shared_memory_size * 4 / 9);
         let exceeds =
             |lines: usize, bytes| lines * self.size > shared_values(properties, precision, bytes);
         while lines > 1 && exceeds(lines, usize::MAX)
             || lines > values(SECTOR_BYTES)
-                && (exceeds(lines, SHARED_BYTES)
+                && (exceeds(lines, roomy)
                     || lines * per_line > most_units
                     || lines * per_line > 64 && total / lines < processors)
         {
@@ -200,6 +231,11 @@ impl Pass {
         self.lines = lines;
         let rounds = (lines * per_line).div_ceil(most_units);
         self.units = (lines * per_line).div_ceil(rounds).next_multiple_of(32);
+    }
+
+    /// Whether either port has marks.
+    pub fn skips(&self) -> bool {
+        [self.load, self.store].iter().any(|port| port.factors == FactorKind::Marks)
     }
 
     /// How many times the units take up butterflies.

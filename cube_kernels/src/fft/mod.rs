@@ -11,7 +11,7 @@ use std::sync::Arc;
 use cubecl::prelude::*;
 
 pub use layout::LARGEST_PRIME;
-use layout::{FactorKind, Pass, Port};
+use layout::{COIL_RUN, FactorKind, Pass, Port};
 use pass::{Lines, fft};
 
 use crate::launch::launch;
@@ -40,12 +40,25 @@ pub struct Side<'a> {
     pub rotation: usize,
     /// The factor for each.
     pub factors: Factors<'a>,
+    /// Without this, the array is dense.
+    pub nest: Option<Nest>,
+}
+
+/// A larger array whose corner holds the values. Its lines have room for the transform's whole length.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Nest {
+    /// The distance between a line's values.
+    pub inner: usize,
+    /// Neighbouring lines come in rows of this many.
+    pub row: usize,
+    /// The distance between those rows.
+    pub pitch: usize,
 }
 
 impl Side<'_> {
     /// The whole line in its own order.
     pub fn whole(len: usize) -> Self {
-        Self { len, negative: 0, rotation: 0, factors: Factors::None }
+        Self { len, negative: 0, rotation: 0, factors: Factors::None, nest: None }
     }
 
     fn port(&self) -> Port {
@@ -54,8 +67,8 @@ impl Side<'_> {
             Factors::Real(_) => FactorKind::Real,
             Factors::Complex(_) => FactorKind::Complex { conjugate: false },
         };
-        let Self { len, negative, rotation, .. } = *self;
-        Port { len, negative, rotation, factors, conjugate: false, across: false }
+        let Self { len, negative, rotation, nest, .. } = *self;
+        Port { len, negative, rotation, nest, factors, conjugate: false, across: false }
     }
 
     fn table(&self) -> &[f64] {
@@ -113,6 +126,13 @@ pub struct Reached<'a, B> {
     pub stack: usize,
 }
 
+/// As `Lines::images`, for `vectors` from `first` on.
+fn sharing<B>(&Maps { coils, stack, .. }: &Maps<'_, B>, first: usize, vectors: usize) -> usize {
+    let whole = first.is_multiple_of(coils) && vectors.is_multiple_of(coils);
+    let shared = first % stack + vectors <= stack;
+    if whole && shared && coils.is_multiple_of(COIL_RUN) { vectors / coils } else { 1 }
+}
+
 /// The tables for one axis, which serve the transform and its adjoint.
 pub struct LineFft<L: Launcher> {
     launcher: L,
@@ -144,7 +164,7 @@ impl<L: Launcher> LineFft<L> {
     ) -> Self {
         let upload = |table: &[f64]| launcher.upload(&precision.encode(table.iter().copied()));
         let mut done = 1;
-        let passes = layout::pass_sizes(&launcher.properties(), precision, length, inner > 1)
+        let passes = layout::pass_sizes(launcher.properties(), precision, length, inner > 1)
             .into_iter()
             .map(|size| {
                 let radices = layout::radices(precision, size, launcher.is_cuda());
@@ -169,21 +189,22 @@ impl<L: Launcher> LineFft<L> {
 
     /// How many times a transform of this length passes over global memory.
     pub fn passes(launcher: &L, precision: Precision, length: usize, inner: usize) -> usize {
-        layout::pass_sizes(&launcher.properties(), precision, length, inner > 1).len()
+        layout::pass_sizes(launcher.properties(), precision, length, inner > 1).len()
     }
 
-    /// Transforms `[outer, len, inner]` arrays, or applies the adjoint.
+    /// Transforms `[outer, len, inner]` arrays, or applies the adjoint. With no `input`, that is in
+    /// `output`, and each line must have the same room on both sides.
     ///
     /// # Safety
-    /// Each span must hold `outer * len * inner` values, with its side's `len`, and
-    /// `outer * length * inner` must be under `2^31`. So must the values of each field, which must
+    /// Each span must hold `outer * len * inner` values, with its side's `len`, or its whole nest. That
+    /// and `outer * length * inner` must be under `2^31`. So must the values of each field, which must
     /// have a set for every vector. With maps, one end holds the images of these vectors instead.
     pub unsafe fn run(
         &self,
         adjoint: bool,
         outer: usize,
         fields: &Fields<'_, L::Buffer>,
-        input: Span<'_, L::Buffer>,
+        input: Option<Span<'_, L::Buffer>>,
         output: Span<'_, L::Buffer>,
     ) {
         // SAFETY: the caller vouches for the two ends, and the middle holds whole lines.
@@ -193,8 +214,9 @@ impl<L: Launcher> LineFft<L> {
             }
             let bytes = outer * self.length * self.precision.complex_bytes();
             let filtered = &self.launcher.allocate(bytes);
-            self.run_passes(adjoint, outer, fields, input, Span::whole(filtered));
-            self.run_passes(!adjoint, outer, &Fields::NONE, Span::whole(filtered), output);
+            let (input, filtered) = (input.unwrap_or(output), Span::whole(filtered));
+            self.run_passes(adjoint, outer, fields, Some(input), filtered);
+            self.run_passes(!adjoint, outer, &Fields::NONE, Some(filtered), output);
         }
     }
 
@@ -204,11 +226,13 @@ impl<L: Launcher> LineFft<L> {
         adjoint: bool,
         outer: usize,
         Fields { first_vector, maps, combines, spectrum, reached }: &Fields<'_, L::Buffer>,
-        input: Span<'_, L::Buffer>,
+        input: Option<Span<'_, L::Buffer>>,
         output: Span<'_, L::Buffer>,
     ) {
         let Self { launcher, precision, length, inner, .. } = self;
         let returns = spectrum.is_some() && self.passes.len() == 1;
+        let in_place = input.is_none() && self.passes.len() == 1;
+        let input = input.unwrap_or(output);
         let end = |side: usize| {
             let (mut port, factors) = self.sides[side ^ usize::from(adjoint)].clone();
             port.conjugate = self.positive != adjoint;
@@ -271,12 +295,13 @@ impl<L: Launcher> LineFft<L> {
                 combines: *combines && last,
                 filters: spectrum.is_some() && last,
                 returns,
+                in_place,
                 backwards: *inner == 1 && done == 1,
                 lines: 0,
                 units: 0,
             };
             let total = values / size;
-            pass.fit(&launcher.properties(), *precision, total);
+            pass.fit(launcher.properties(), *precision, total);
             let lines = Lines {
                 total,
                 input_start: source.1,
@@ -284,19 +309,18 @@ impl<L: Launcher> LineFft<L> {
                 first_vector,
                 coils: maps.as_ref().map_or(0, |maps| maps.coils),
                 map_stack: maps.as_ref().map_or(0, |maps| maps.stack),
+                images: maps.as_ref().map_or(1, |maps| sharing(maps, first_vector, outer)),
                 rows,
                 row_stack,
             };
             // SAFETY: the caller vouches for the two ends, and buffers between passes hold all
-            // `values`. The table that stands in for absent factors or maps is never read.
+            // `values`. The pass says which reads are absent.
             unsafe {
                 launch!(
                     launcher, fft::Fft[*precision], cubes: total.div_ceil(pass.lines), units: pass.units,
                     reads: [
-                        &source.0, twiddles,
-                        load_factors.as_ref().unwrap_or(twiddles),
-                        store_factors.as_ref().unwrap_or(twiddles),
-                        maps.as_ref().map_or(twiddles, |maps| maps.buffer)
+                        twiddles, (!in_place).then_some(&source.0),
+                        load_factors.as_ref(), store_factors.as_ref(), maps.as_ref().map(|maps| maps.buffer)
                     ],
                     writes: [&target.0], lines, pass,
                 );

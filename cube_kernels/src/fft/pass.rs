@@ -8,9 +8,9 @@ use cubecl::prelude::*;
 
 use super::butterfly::dft;
 use super::layout::{FactorKind, Pass};
-use super::place::{Place, narrow};
+use super::place::Place;
 use crate::complex::{Cx, Pair};
-use crate::launch::{cube_from_last, scalars};
+use crate::launch::{cube_from_last, narrow, scalars};
 
 scalars!(Lines {
     /// How many lines of the pass's size there are.
@@ -21,14 +21,16 @@ scalars!(Lines {
     first_vector,
     coils,
     map_stack,
+    /// How many whole images take turns at each [`COIL_RUN`] of the maps that they share; else 1.
+    images,
     rows,
     row_stack,
 });
 
 #[cube(launch_unchecked)]
 pub(super) fn fft<F: Float>(
-    input: &[Pair<F>],
     twiddles: &[Pair<F>],
+    input: &[Pair<F>],
     load_factors: &[F],
     store_factors: &[F],
     maps: &[Pair<F>],
@@ -53,9 +55,23 @@ pub(super) fn fft<F: Float>(
             let butterfly = if across { task / pass.lines } else { task % per_line };
             let line = cube * pass.lines + local_line;
             let mut wanted = task < butterflies && line < lines.total;
-            if comptime![pass.store.factors == FactorKind::Marks] {
+            if comptime![pass.skips()] {
                 let place = Place::new(min(line, lines.total - 1), lines, comptime![pass.clone()]);
-                wanted = wanted && place.is_marked(store_factors);
+                let is_zero = comptime![pass.load.factors == FactorKind::Marks];
+                let marked = if is_zero {
+                    place.is_marked(load_factors)
+                } else {
+                    place.is_marked(store_factors)
+                };
+                if comptime![is_zero && step + 1 == pass.steps()] {
+                    if wanted && !marked {
+                        #[unroll]
+                        for leg in 0..radix {
+                            place.clear(output, lines, butterfly, leg * per_line, per_line);
+                        }
+                    }
+                }
+                wanted = wanted && marked;
             }
             if wanted {
                 let place = Place::new(line, lines, comptime![pass.clone()]);
@@ -70,7 +86,11 @@ pub(super) fn fft<F: Float>(
                 for leg in 0..radix {
                     if comptime![step == 0] {
                         let before = comptime![leg * per_line];
-                        let value = place.load(input, maps, lines, load_factors, butterfly, before);
+                        let value = if comptime![pass.in_place] {
+                            place.load(&*output, maps, lines, load_factors, butterfly, before)
+                        } else {
+                            place.load(input, maps, lines, load_factors, butterfly, before)
+                        };
                         values.push(place.joined(value, twiddles, butterfly + before));
                     } else if comptime![step < stages || leg == 0] {
                         values.push(Cx::<F>::load(shared[first + comptime![leg * stride]]));

@@ -5,17 +5,12 @@
 
 use cubecl::prelude::*;
 
-use super::layout::{FINE_STEPS, FactorKind, Pass, Port};
+use super::layout::{COIL_RUN, FINE_STEPS, FactorKind, Pass, Port, Strides};
 use super::pass::Lines;
 use crate::atomics::accumulate_complex;
 use crate::complex::{Cx, Pair};
+use crate::launch::narrow;
 use crate::real::constant;
-
-/// An index, in a form that shows the compiler that adding another cannot overflow.
-#[cube]
-pub(super) fn narrow(index: usize) -> usize {
-    index & 0x7fff_ffff
-}
 
 /// Where a line of one pass lies.
 #[derive(CubeType)]
@@ -76,19 +71,18 @@ impl Place {
     pub fn new(line: usize, lines: Lines, #[comptime] pass: Pass) -> Place {
         let parts = comptime![pass.length / pass.size];
         let row = line / pass.inner;
-        let outer = row / parts;
+        let mut outer = row / parts;
         let mut image = outer;
         let mut map = 0usize;
         let mut field_row = 0usize;
         if comptime![pass.maps || pass.combines] {
+            let (turn, coil) = (outer / COIL_RUN, outer % COIL_RUN);
+            outer = turn % lines.images * lines.coils + turn / lines.images * COIL_RUN + coil;
             let vector = lines.first_vector + outer;
             image = vector / lines.coils - lines.first_vector / lines.coils;
             map += vector / lines.map_stack * lines.coils + vector % lines.coils;
         }
-        if comptime![
-            pass.filters
-                || [pass.load, pass.store].iter().any(|port| port.factors == FactorKind::Marks)
-        ] {
+        if comptime![pass.filters || pass.skips()] {
             let set = (lines.first_vector + outer / lines.rows) / lines.row_stack;
             field_row += set * lines.rows + outer % lines.rows;
         }
@@ -104,20 +98,23 @@ impl Place {
         marks[self.field_row] != F::new(0.0f32)
     }
 
-    /// In an array that has `len` values along the axis, `spacing` apart from `start`.
     fn address(
         &self,
         start: usize,
         outer: usize,
         at: &Stored,
-        #[comptime] len: usize,
-        #[comptime] spacing: usize,
+        #[comptime] strides: Strides,
     ) -> usize {
-        let inner = comptime![self.pass.inner];
-        let near = start + ((outer * len + at.near) * inner + self.column) * spacing;
+        let (room, nest, spacing) = comptime![(strides.room, strides.nest, strides.spacing)];
+        let column = if comptime![nest.row == self.pass.inner] {
+            self.column
+        } else {
+            self.column + self.column / nest.row * comptime![nest.pitch - nest.row]
+        };
+        let near = start + ((outer * room + at.near) * nest.inner + column) * spacing;
         // Padded arrays may need all 32 bits.
         (if comptime![spacing == 1] { narrow(near) } else { near })
-            + comptime![at.far * inner * spacing]
+            + comptime![at.far * nest.inner * spacing]
     }
 
     /// The pass's value `before + butterfly`, for a butterfly of its first stage.
@@ -131,23 +128,17 @@ impl Place {
         #[comptime] before: usize,
     ) -> Cx<F> {
         let pass = comptime![self.pass.clone()];
-        let (length, size, port, spacings) =
-            comptime![(pass.length, pass.size, pass.load, pass.spacings)];
+        let (length, size, port) = comptime![(pass.length, pass.size, pass.load)];
         let (parts, span) = comptime![(length / size, length / pass.radices[0])];
         let at = stored(self.part + butterfly * parts, before * parts, span, length, port);
         // Unlike a positive zero, this one drops out of sums.
         let mut pair = Pair::<F>::new(constant::<F>(comptime![-0.0]));
-        let mut exists = at.exists;
-        if comptime![port.factors == FactorKind::Marks] {
-            exists = exists && self.is_marked(factors);
-        }
-        if exists {
+        if at.exists {
             let source = if comptime![pass.maps] { self.image } else { self.outer };
-            let address =
-                self.address(lines.input_start, source, &at, port.len, comptime![spacings[0]]);
-            let value = Cx::<F>::load(input[address]);
+            let strides = comptime![pass.strides(port, pass.spacings[0])];
+            let value = Cx::<F>::load(input[self.address(lines.input_start, source, &at, strides)]);
             let value = if comptime![self.pass.maps] {
-                let address = self.address(0usize, self.map, &at, port.len, comptime![spacings[1]]);
+                let address = self.address(0usize, self.map, &at, comptime![pass.map_strides()]);
                 value.times(Cx::<F>::load(maps[address]))
             } else {
                 value
@@ -173,7 +164,37 @@ impl Place {
         }
     }
 
-    /// The pass's result `before + butterfly`, for one of `butterflies`.
+    /// Where the pass's result `before + butterfly` goes, for one of `butterflies`.
+    fn result(
+        &self,
+        butterfly: usize,
+        #[comptime] before: usize,
+        #[comptime] butterflies: usize,
+    ) -> Stored {
+        let pass = comptime![self.pass.clone()];
+        let done = comptime![pass.done];
+        let offset = (self.part / done * pass.size + butterfly) * done + self.part % done;
+        let span = comptime![pass.length - (pass.size - butterflies) * done];
+        stored(offset, before * done, span, pass.length, pass.store)
+    }
+
+    /// Stores a zero as that result.
+    pub fn clear<F: Float>(
+        &self,
+        output: &mut [Pair<F>],
+        lines: Lines,
+        butterfly: usize,
+        #[comptime] before: usize,
+        #[comptime] butterflies: usize,
+    ) {
+        let at = self.result(butterfly, before, butterflies);
+        if at.exists {
+            let strides = comptime![self.pass.strides(self.pass.store, 1)];
+            output[self.address(lines.output_start, self.outer, &at, strides)] =
+                Pair::<F>::new(F::new(0.0f32));
+        }
+    }
+
     #[allow(clippy::too_many_arguments, reason = "a kernel's slices cannot be put in a struct")]
     pub fn store<F: Float>(
         &self,
@@ -187,23 +208,20 @@ impl Place {
         #[comptime] butterflies: usize,
     ) {
         let pass = comptime![self.pass.clone()];
-        let (done, port) = comptime![(pass.done, pass.store)];
-        let offset = (self.part / done * pass.size + butterfly) * done + self.part % done;
-        let span = comptime![pass.length - (pass.size - butterflies) * done];
-        let at = stored(offset, before * done, span, pass.length, port);
+        let port = comptime![pass.store];
+        let at = self.result(butterfly, before, butterflies);
         if at.exists {
             let scale = constant::<F>(comptime![f64::from_bits(pass.scale)]);
             let value = value.conjugated_if(port.conjugate).scaled(scale);
             let value = weighted::<F>(value, factors, self.spectrum(), &at, port);
+            let strides = comptime![pass.strides(port, 1)];
             if comptime![pass.combines] {
-                let map = maps
-                    [self.address(0usize, self.map, &at, port.len, comptime![pass.spacings[1]])];
+                let map = maps[self.address(0usize, self.map, &at, comptime![pass.map_strides()])];
                 let term = value.times(Cx::<F>::load(map).conjugated_if(true));
-                let address = self.address(lines.output_start, self.image, &at, port.len, 1usize);
+                let address = self.address(lines.output_start, self.image, &at, strides);
                 accumulate_complex::<F>(&mut output[address], term);
             } else {
-                output[self.address(lines.output_start, self.outer, &at, port.len, 1usize)] =
-                    value.pair();
+                output[self.address(lines.output_start, self.outer, &at, strides)] = value.pair();
             }
         }
     }

@@ -6,17 +6,20 @@ use std::sync::Arc;
 use cubecl::prelude::*;
 use cubecl::server::{Handle, KernelArguments, KernelResource};
 
-use super::{Arguments, DeviceError, Launcher};
+use super::{Arguments, DeviceError, Kernel, Launcher};
+
+/// Below this, a page too many matters less than the time to avoid it.
+const LARGE_PAGE_BYTES: u64 = 32 << 20;
 
 impl Launcher for Client {
     type Buffer = Handle;
 
-    fn properties(&self) -> Arc<DeviceProperties> {
-        self.properties_shared()
+    fn properties(&self) -> &DeviceProperties {
+        Client::properties(self)
     }
 
-    fn target(&self) -> Arc<TargetProperties> {
-        self.target_properties_shared()
+    fn target(&self) -> (Arc<DeviceProperties>, Arc<TargetProperties>) {
+        (self.properties_shared(), self.target_properties_shared())
     }
 
     fn is_cuda(&self) -> bool {
@@ -30,6 +33,14 @@ impl Launcher for Client {
     fn allocate(&self, bytes: usize) -> Handle {
         // A binding holds at least one element of the widest type that a kernel reads.
         self.empty(bytes.max(16))
+    }
+
+    /// CubeCL's pages are as large as the largest buffer so far, so a small buffer that follows a large
+    /// one would take a whole page more. This makes one page that holds both.
+    fn expect(&self, bytes: usize) {
+        if (LARGE_PAGE_BYTES..=self.properties().memory.max_page_size).contains(&(bytes as u64)) {
+            drop(self.empty(bytes));
+        }
     }
 
     fn upload(&self, bytes: &[u8]) -> Handle {
@@ -47,19 +58,15 @@ impl Launcher for Client {
         buffer.clone().offset_start(bytes as u64)
     }
 
-    unsafe fn launch(
-        &self,
-        kernel: Box<dyn CubeKernel>,
-        [x, y, z]: [u32; 3],
-        arguments: Arguments<'_, Handle>,
-    ) {
-        let Arguments { reads, writes, .. } = arguments;
-        let bind = |&buffer: &&Handle| KernelResource::Buffer(buffer.clone().binding());
-        let read = repeat_n(BufferIOAttr::ReadOnly, reads.len());
+    unsafe fn launch(&self, kernel: Kernel, [x, y, z]: [u32; 3], arguments: Arguments<'_, Handle>) {
+        let bind = |buffer: &Handle| KernelResource::Buffer(buffer.clone().binding());
+        let read = repeat_n(BufferIOAttr::ReadOnly, arguments.reads.iter().flatten().count());
+        let written = repeat_n(BufferIOAttr::ReadWrite, arguments.writes.len());
         let mut bound = KernelArguments::new();
-        bound.resources.extend(reads.iter().chain(writes).map(bind));
-        bound.declared_io.extend(read.chain(repeat_n(BufferIOAttr::ReadWrite, writes.len())));
+        bound.resources.reserve_exact(read.len() + written.len());
+        bound.resources.extend(arguments.buffers().map(bind));
+        bound.declared_io.extend(read.chain(written));
         bound.info = arguments.info();
-        Client::launch(self, kernel, CubeCount::Static(x, y, z), bound);
+        Client::launch(self, Box::new(kernel), CubeCount::Static(x, y, z), bound);
     }
 }

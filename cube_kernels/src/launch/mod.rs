@@ -6,6 +6,7 @@
 mod client;
 #[cfg(feature = "cuda")]
 pub mod cuda;
+mod kernel;
 
 use std::cell::RefCell;
 use std::sync::Arc;
@@ -13,6 +14,8 @@ use std::sync::Arc;
 use cubecl::InfoBuilder;
 use cubecl::prelude::*;
 use cubecl::server::MetadataBindingInfo;
+
+pub use kernel::Kernel;
 
 use crate::Precision;
 
@@ -23,8 +26,8 @@ pub struct DeviceError(pub String);
 
 /// The run-time arguments of one launch, in the kernel's order.
 pub struct Arguments<'a, B> {
-    /// Buffers that the kernel only reads.
-    pub reads: &'a [&'a B],
+    /// Buffers that the kernel only reads. Those that this form of it does not use are not bound.
+    pub reads: &'a [Option<&'a B>],
     /// Buffers that the kernel writes, and may read.
     pub writes: &'a [&'a B],
     /// The fields of the kernel's struct of scalars.
@@ -32,6 +35,11 @@ pub struct Arguments<'a, B> {
 }
 
 impl<B> Arguments<'_, B> {
+    /// The buffers that are bound, in order.
+    pub fn buffers(&self) -> impl Iterator<Item = &B> {
+        self.reads.iter().flatten().chain(self.writes).copied()
+    }
+
     /// The scalars and the buffers' lengths, laid out as a kernel reads them.
     fn info(&self) -> MetadataBindingInfo {
         thread_local! {
@@ -40,7 +48,7 @@ impl<B> Arguments<'_, B> {
         }
         BUILDER.with_borrow_mut(|info| {
             // No kernel asks a slice for its length, but the layout has a place for it.
-            for _ in 0..self.reads.len() + self.writes.len() {
+            for _ in self.buffers() {
                 info.metadata.register_buffer(u32::MAX.into(), AddressType::U32);
             }
             info.scalars.push_raw(bytemuck::cast_slice(self.scalars), ElemType::Index);
@@ -55,9 +63,9 @@ pub trait Launcher: Clone + Send + Sync + 'static {
     type Buffer: Clone + Send + Sync + 'static;
 
     /// The device's limits and features.
-    fn properties(&self) -> Arc<DeviceProperties>;
-    /// The compiler target's properties.
-    fn target(&self) -> Arc<TargetProperties>;
+    fn properties(&self) -> &DeviceProperties;
+    /// Those and the compiler target's properties, for a kernel to keep.
+    fn target(&self) -> (Arc<DeviceProperties>, Arc<TargetProperties>);
     /// Whether kernels are compiled as CUDA, and so may hold inline PTX.
     fn is_cuda(&self) -> bool;
     /// Whether it is an H100 or H200. Other generations lack some of the instructions that kernels
@@ -72,6 +80,8 @@ pub trait Launcher: Clone + Send + Sync + 'static {
     }
     /// Reserves uninitialised memory.
     fn allocate(&self, bytes: usize) -> Self::Buffer;
+    /// Says that the next buffers, which will be held together, have this many bytes in all.
+    fn expect(&self, _bytes: usize) {}
     /// Copies host memory to the device.
     fn upload(&self, bytes: &[u8]) -> Self::Buffer;
     /// Waits for `buffer` and copies it to the host.
@@ -84,7 +94,7 @@ pub trait Launcher: Clone + Send + Sync + 'static {
     /// Nothing is bounds-checked: with these arguments the kernel must stay inside its buffers.
     unsafe fn launch(
         &self,
-        kernel: Box<dyn CubeKernel>,
+        kernel: Kernel,
         cubes: [u32; 3],
         arguments: Arguments<'_, Self::Buffer>,
     );
@@ -100,6 +110,14 @@ pub struct Span<'a, B> {
     /// are never padded.
     pub spacing: usize,
 }
+
+impl<B> Clone for Span<'_, B> {
+    fn clone(&self) -> Self {
+        *self
+    }
+}
+
+impl<B> Copy for Span<'_, B> {}
 
 impl<'a, B> Span<'a, B> {
     /// All of a buffer that has no padding.
@@ -144,6 +162,12 @@ pub(crate) fn cube_from_last() -> usize {
     max(CUBE_COUNT, CUBE_POS + 1) - (CUBE_POS + 1)
 }
 
+/// An index, in a form that shows the compiler that adding another cannot overflow.
+#[cube]
+pub(crate) fn narrow(index: usize) -> usize {
+    index & 0x7fff_ffff
+}
+
 /// Declares a kernel's struct of scalars, which the host fills in as `usize`.
 macro_rules! scalars {
     ($(#[$doc:meta])* $name:ident { $($(#[$about:meta])* $field:ident),+ $(,)? }) => {
@@ -174,6 +198,7 @@ macro_rules! scalars {
 }
 
 /// Launches a kernel, for the given precision if it is generic over one. Needs an `unsafe` block.
+/// A read after the first may be an `Option`, and none if the kernel then leaves it alone.
 macro_rules! launch {
     ($launcher:expr, $module:ident::$kernel:ident[$precision:expr], $($rest:tt)+) => {
         match $precision {
@@ -188,27 +213,30 @@ macro_rules! launch {
         let (launcher, cubes) = ($launcher, $cubes);
         if cubes > 0 {
             let properties = launcher.properties();
-            let cubes = $crate::launch::cube_grid(&properties, cubes);
+            let reads: &[Option<&_>] = &[$($read.into()),*];
+            let absent = reads.iter().rev().fold(0u8, |bits, read| 2 * bits + u8::from(read.is_none()));
+            // A kernel keeps its device's properties alive, so their address is never another's.
+            let key = (std::ptr::from_ref(properties).addr(), $units as u32, absent, $spec);
+            let kernel = $crate::Kernel::get(key, |(_, units, absent, spec)| {
+                let (units, (properties, target)) = (CubeDim::new_1d(units).into(), launcher.target());
+                // An alias of the first buffer takes no binding.
+                let mut aliases = (0..).map(|place| (absent >> place & 1 == 1).then_some(0));
+                <$kernel>::new(
+                    KernelSettings::new(units, ExecutionMode::Unchecked, AddressType::U32),
+                    properties,
+                    target,
+                    $(launch!(@slice $read, aliases),)*
+                    $(launch!(@slice $write, aliases),)+
+                    (),
+                    spec,
+                )
+            });
             let scalars = $scalars.encode();
-            let units = CubeDim::new_1d($units as u32).into();
-            let kernel = <$kernel>::new(
-                KernelSettings::new(units, ExecutionMode::Unchecked, AddressType::U32),
-                properties,
-                launcher.target(),
-                $(launch!(@slice $read),)*
-                $(launch!(@slice $write),)+
-                (),
-                $spec,
-            );
-            let arguments = $crate::Arguments {
-                reads: &[$($read),*],
-                writes: &[$($write),+],
-                scalars: scalars.as_ref(),
-            };
-            launcher.launch(Box::new(kernel), cubes, arguments);
+            let arguments = $crate::Arguments { reads, writes: &[$($write),+], scalars: scalars.as_ref() };
+            launcher.launch(kernel, $crate::launch::cube_grid(properties, cubes), arguments);
         }
     }};
-    (@slice $buffer:expr) => { BufferCompilationArg { inplace: None } };
+    (@slice $buffer:expr, $aliases:ident) => { BufferCompilationArg { inplace: $aliases.next().flatten() } };
 }
 
 pub(crate) use {launch, scalars};

@@ -17,9 +17,6 @@ const FOLDED_WORDS: usize = 16;
 /// How many counters a cube keeps in shared memory.
 const CACHED: usize = 2048;
 
-/// A point's counter, and how many points that had counted before it.
-type Ranked = Vector<u32, Const<2>>;
-
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(super) struct Binning {
     pub packing: Packing,
@@ -73,6 +70,8 @@ fn counters_per_set(sizes: Sorting, #[comptime] spec: Binning) -> usize {
     if comptime![spec.by_item] { sizes.slots } else { sizes.stretches * sizes.bins }
 }
 
+/// Writes each point's counter to the second plane of `sorted`, and to the third how many points that had
+/// counted before it.
 #[cube(launch_unchecked)]
 pub(super) fn rank<F: Real>(
     coordinates: &[F],
@@ -80,7 +79,7 @@ pub(super) fn rank<F: Real>(
     table: &[Starts],
     first_counts: &[u32],
     counts: &mut [Atomic<u32>],
-    ranks: &mut [Ranked],
+    sorted: &mut [u32],
     sizes: Sorting,
     #[comptime] spec: Binning,
 ) {
@@ -151,19 +150,24 @@ pub(super) fn rank<F: Real>(
         let (index, entry) = (first + round * UNITS, counters[round] % CACHED);
         if index < sizes.count {
             let cached = owners.load(entry) == counters[round] as u32;
-            let mut ranked = Ranked::new(counters[round] as u32);
-            ranked.insert(1usize, own[round] + select(cached, tallies.load(entry), 0u32));
-            ranks[set * sizes.count + index] = ranked;
+            sorted[in_plane(1usize, set, index, sizes)] = counters[round] as u32;
+            sorted[in_plane(2usize, set, index, sizes)] =
+                own[round] + select(cached, tallies.load(entry), 0u32);
         }
     }
 }
 
-/// Only indices move: a scattered store costs far more than the load that later fetches the point.
+#[cube]
+fn in_plane(#[comptime] plane: usize, set: usize, index: usize, sizes: Sorting) -> usize {
+    (plane * sizes.sets + set) * sizes.count + index
+}
+
+/// Only indices move, into the first plane: a scattered store costs far more than the load that later
+/// fetches the point.
 #[cube(launch_unchecked)]
 pub(super) fn place(
-    ranks: &[Ranked],
     table: &[Starts],
-    indices: &mut [u32],
+    sorted: &mut [u32],
     places: &mut [u32],
     sizes: Sorting,
     #[comptime] spec: Binning,
@@ -176,15 +180,15 @@ pub(super) fn place(
     let mut own = Sequence::<u32>::new();
     #[unroll]
     for round in 0..ROUNDS {
-        let ranked = ranks[set * sizes.count + min(first + round * UNITS, sizes.count - 1)];
-        let start = table[starts + ranked.extract(0usize) as usize].extract(0usize);
-        own.push(start + ranked.extract(1usize));
+        let index = min(first + round * UNITS, sizes.count - 1);
+        let start = table[starts + sorted[in_plane(1usize, set, index, sizes)] as usize];
+        own.push(start.extract(0usize) + sorted[in_plane(2usize, set, index, sizes)]);
     }
     #[unroll]
     for round in 0..ROUNDS {
         let index = first + round * UNITS;
         if index < sizes.count {
-            indices[set * sizes.count + own[round] as usize] = index as u32;
+            sorted[in_plane(0usize, set, own[round] as usize, sizes)] = index as u32;
             if comptime![spec.packing.gathers] {
                 places[set * sizes.count + index] = own[round];
             }

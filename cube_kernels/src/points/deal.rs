@@ -29,13 +29,13 @@ fn boundary(part: u32, parts: u32, count: u32) -> u32 {
     even + select(moves, scramble(part) % JITTER as u32, 0u32)
 }
 
-/// If the packing gathers, each of `indices` is replaced by where in its set that point went.
+/// `sorted` starts as indices. If the packing gathers, `dealt` gets where in its set each of those went.
 #[cube(launch_unchecked)]
 pub(super) fn deal_points<F: Real>(
     coordinates: &[F],
     frames: &[u32],
     table: &[Starts],
-    indices: &mut [u32],
+    dealt: &mut [u32],
     items: &mut [u32],
     sorted: &mut [u32],
     sizes: Sorting,
@@ -60,7 +60,7 @@ pub(super) fn deal_points<F: Real>(
         let mut points = Sequence::<Array<F>>::new();
         #[unroll]
         for round in 0..spec.rounds {
-            tags[round] = indices[start + min(round * UNITS + unit, len - 1)];
+            tags[round] = sorted[start + min(round * UNITS + unit, len - 1)];
             points.push(read::<F>(coordinates, set, tags[round] as usize, sizes, packing.dims));
         }
         let mut classes = Classes::empty(packing, spec.binning.cuda);
@@ -87,7 +87,7 @@ pub(super) fn deal_points<F: Real>(
             if round * UNITS + unit < len {
                 places[round] = classes.place(places[round], rows);
                 if comptime![packing.gathers] {
-                    indices[start + round * UNITS + unit] = first as u32 + places[round];
+                    dealt[start + round * UNITS + unit] = first as u32 + places[round];
                 }
             }
         }

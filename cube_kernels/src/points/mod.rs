@@ -89,6 +89,11 @@ impl Packing {
     pub fn words(&self) -> usize {
         1 + self.dims * self.precision.words()
     }
+
+    /// The words that each point has room for. Sorting works in the first three.
+    pub fn planes(&self) -> usize {
+        self.words().max(3)
+    }
 }
 
 scalars!(Sorting {
@@ -197,22 +202,23 @@ impl<L: Launcher> SortedPoints<L> {
             cells2,
         };
         let (frames, cubes) = (&frames.buffer, sets * blocks);
+        launcher.expect(sets * tiling.sorted_bytes(grid, count).iter().sum::<usize>());
+        let sorted = launcher.allocate(4 * packing.planes() * total);
         let table = launcher.allocate(8 * by_turn.end());
-        let ranks = launcher.allocate(8 * total);
-        let indices = launcher.allocate(4 * total);
-        let undealt = launcher.allocate(if tiling.gathers { 4 * total } else { 0 });
         let items = launcher.allocate(4 * item::WORDS * sets * slots);
+        let moves = tiling.gathers.then(|| [(); 2].map(|()| launcher.allocate(4 * total)));
+        let unused = launcher.allocate(0);
+        let [undealt, dealt] = moves.as_ref().map_or([&unused; 2], <[_; 2]>::each_ref);
 
         // SAFETY: a folded coordinate is a cell of the grid whatever its bits, so every bin is
         // below `bins`. Ranks and starts come from the same counters, so they are a permutation,
-        // and `Tiling::slots` bounds the items. The first tally reads neither stand-in.
-        let sorted = unsafe {
+        // and `Tiling::slots` bounds the items. Only a tally by item reads the table.
+        unsafe {
             let tally = |first: Option<&L::Buffer>, per_set| {
                 let counts = counters(launcher, sets * per_set);
-                let [table, first_counts] = first.map_or([frames; 2], |first| [&table, first]);
                 launch!(
                     launcher, rank::Rank[packing.precision], cubes: cubes, units: UNITS,
-                    reads: [coordinates, frames, table, first_counts], writes: [&counts, &ranks],
+                    reads: [coordinates, frames, first.and(Some(&table)), first], writes: [&counts, &sorted],
                     sizes, Binning { by_item: first.is_some(), ..binning },
                 );
                 counts
@@ -234,22 +240,19 @@ impl<L: Launcher> SortedPoints<L> {
             }
             launch!(
                 launcher, place::Place, cubes: cubes, units: UNITS,
-                reads: [&ranks, &table], writes: [&indices, &undealt], sizes, binning,
+                reads: [&table], writes: [&sorted, undealt], sizes, binning,
             );
-            drop(ranks);
-            let sorted = launcher.allocate(4 * packing.words() * total);
             launch!(
                 launcher, deal_points::DealPoints[packing.precision], cubes: sets * slots, units: UNITS,
-                reads: [coordinates, frames, &table], writes: [&indices, &items, &sorted],
+                reads: [coordinates, frames, &table], writes: [dealt, &items, &sorted],
                 sizes, Dealing { binning, rounds: tiling.capacity() / UNITS },
             );
-            sorted
-        };
+        }
         let places = tiling.gathers.then(|| {
             let (places, slab) =
                 (launcher.allocate(4 * total), Slab { first_set: 0, sets, stack: 1 });
-            // SAFETY: dealing left in `indices` where the point at each place went.
-            unsafe { unsort(launcher, 1, slab, count, &undealt, &indices, (&places, 0)) };
+            // SAFETY: dealing left in `dealt` where the point at each place went.
+            unsafe { unsort(launcher, 1, slab, count, undealt, dealt, (&places, 0)) };
             places
         });
         let (launcher, tiling) = (launcher.clone(), tiling.clone());

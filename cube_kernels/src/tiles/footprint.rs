@@ -32,26 +32,45 @@ impl Upcoming {
         }
     }
 
-    /// The tag and footprint of the point at `slot`, which is the unit's next.
-    pub fn take<F: Real>(
-        &mut self,
-        work: &Work,
-        sorted: &[u32],
-        slot: usize,
-    ) -> (u32, Footprint<F>) {
-        let (first0, outer) = self.taps::<F>(0usize);
-        let (first1, middle) = self.taps::<F>(1usize);
-        let (first2, inner) = self.taps::<F>(2usize);
-        let padded = comptime![self.job.tiling.padded()];
-        let cell = (first0 * comptime![padded[1]] + first1) * comptime![padded[2]] + first2;
-        let tag = self.words[0];
+    /// The point at `slot`, which is the unit's next.
+    pub fn take(&mut self, work: &Work, sorted: &[u32], slot: usize) -> Point {
+        let mut words = Sequence::new();
+        #[unroll]
+        for word in 0..comptime![self.job.tiling.packing().words()] {
+            words.push(self.words[word]);
+        }
         self.request(work, sorted, slot + comptime![self.job.tiling.units]);
-        (tag, Footprint::<F> { cell, outer, middle, inner })
+        Point { words }
+    }
+}
+
+#[derive(CubeType)]
+pub(super) struct Point {
+    words: Sequence<u32>,
+}
+
+#[cube]
+impl Point {
+    pub fn tag(&self) -> u32 {
+        self.words[0]
     }
 
-    fn taps<F: Real>(&self, #[comptime] axis: usize) -> (usize, Array<F>) {
-        let (first, second) = comptime![self.job.words_of(axis)];
-        taps_at::<F>(self.words[first], self.words[second], axis, comptime![self.job.clone()])
+    pub fn taps<F: Real>(
+        &self,
+        #[comptime] axis: usize,
+        #[comptime] job: Job,
+    ) -> (usize, Array<F>) {
+        let (first, second) = comptime![job.words_of(axis)];
+        taps_at::<F>(self.words[first], self.words[second], axis, job)
+    }
+
+    pub fn footprint<F: Real>(&self, #[comptime] job: Job) -> Footprint<F> {
+        let (first0, outer) = self.taps::<F>(0usize, comptime![job.clone()]);
+        let (first1, middle) = self.taps::<F>(1usize, comptime![job.clone()]);
+        let (first2, inner) = self.taps::<F>(2usize, comptime![job.clone()]);
+        let padded = comptime![job.tiling.padded()];
+        let cell = (first0 * comptime![padded[1]] + first1) * comptime![padded[2]] + first2;
+        Footprint::<F> { cell, outer, middle, inner }
     }
 }
 

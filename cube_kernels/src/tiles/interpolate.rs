@@ -91,7 +91,8 @@ fn read<F: Real>(
 ) {
     let (vectors, cells) = comptime![(job.tiling.vectors, job.tiling.layer_cells())];
     for slot in range_stepped(work.start + UNIT_POS as usize, work.end, job.tiling.units) {
-        let (tag, footprint) = upcoming.take::<F>(work, sorted, slot);
+        let point = upcoming.take(work, sorted, slot);
+        let (tag, footprint) = (point.tag(), point.footprint::<F>(comptime![job.clone()]));
         let walk = Walk::<F>::over(&footprint, comptime![job.tiling.clone()]);
         let mut sums = zeros::<F>(vectors);
         let operations = comptime![2 * vectors * job.tiling.precision.words()];

@@ -3,9 +3,10 @@
 use cubecl::prelude::*;
 
 use super::cover::Cover;
+use super::pick;
 use super::work::{Batch, Share};
 use crate::complex::Pair;
-use crate::launch::{UNITS, scalars};
+use crate::launch::{UNITS, narrow, scalars};
 use crate::points::{Packing, Starts, item};
 
 /// A tile with more items than this is summed first, as merging reads them one after another.
@@ -26,18 +27,52 @@ scalars!(Merged {
     cells2,
 });
 
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(super) struct Merging {
+    pub packing: Packing,
+    /// Whether only marked lines are written.
+    pub skips: bool,
+}
+
+impl Merging {
+    /// The first axis of the transform. A unit's cells lie along it, so that their addresses differ by constants.
+    fn axis(&self) -> usize {
+        3 - self.packing.dims
+    }
+
+    /// How many cells apart along that axis they are.
+    fn step(&self) -> usize {
+        (UNITS / self.slice(self.packing.tile)).clamp(1, self.packing.tile[self.axis()])
+    }
+
+    fn slice(&self, shape: [usize; 3]) -> usize {
+        shape[self.axis() + 1..].iter().product()
+    }
+
+    fn lanes(&self) -> usize {
+        self.step() * self.slice(self.packing.tile)
+    }
+
+    pub fn units(&self) -> usize {
+        self.lanes().next_multiple_of(32)
+    }
+}
+
 /// One cube for each tile of each vector.
 #[cube(launch_unchecked)]
 pub(super) fn merge_tiles<F: Float>(
     tile_starts: &[Starts],
     tiles: &[Pair<F>],
+    marks: &[F],
     grid: &mut [Pair<F>],
     sizes: Merged,
-    #[comptime] packing: Packing,
+    #[comptime] merging: Merging,
 ) {
-    if CUBE_POS >= sizes.cubes {
+    let unit = UNIT_POS as usize;
+    if CUBE_POS >= sizes.cubes || unit >= comptime![merging.lanes()] {
         terminate!();
     }
+    let (packing, axis, step) = comptime![(merging.packing, merging.axis(), merging.step())];
     let (tile, padded) = comptime![(packing.tile, packing.padded)];
     let tile_cells = comptime![padded[0] * padded[1] * padded[2]];
     let row = CUBE_POS / sizes.tiles2;
@@ -52,92 +87,76 @@ pub(super) fn merge_tiles<F: Float>(
     let outer = Cover::new(origin0, sizes.cells0, 0usize, packing);
     let middle = Cover::new(origin1, sizes.cells1, 1usize, packing);
     let inner = Cover::new(origin2, sizes.cells2, 2usize, packing);
+    let own0 = unit / comptime![tile[1] * tile[2]];
+    let (own1, own2) = (unit / comptime![tile[2]] % comptime![tile[1]], unit % comptime![tile[2]]);
+    let (at0, at1, at2) = (origin0 + own0, origin1 + own1, origin2 + own2);
+    if at0 >= sizes.cells0 || at1 >= sizes.cells1 || at2 >= sizes.cells2 {
+        terminate!();
+    }
+    // How far the unit's cells go on from its first.
+    let extent = min(
+        comptime![tile[axis]] - pick(own0, own1, own2, axis),
+        pick(sizes.cells0 - at0, sizes.cells1 - at1, sizes.cells2 - at2, axis),
+    );
 
-    let rounds = comptime![(tile[0] * tile[1] * tile[2]).div_ceil(UNITS)];
+    let rounds = comptime![tile[axis].div_ceil(step)];
     let mut sums = Array::<Pair<F>>::new(rounds);
-    let mut places = Sequence::<usize>::new();
-    let mut offsets = Sequence::<usize>::new();
     #[unroll]
     for round in 0..rounds {
         sums[round] = Pair::<F>::new(F::new(0.0f32));
-        let (own0, own1, own2) = own_cell(round, packing);
-        places.push(packed(own0, own1, own2, packing));
-        offsets.push((own0 * comptime![padded[1]] + own1) * comptime![padded[2]] + own2);
     }
-    let (tops, ends) =
-        comptime![(pack(packing.padded.map(field_top), &packing), pack(packing.padded, &packing))];
-    let overrun = comptime![(!0u32 << tops.ilog2()) as usize];
     for i in 0..outer.count {
         let (tile0, shift0) = outer.get(i);
         for j in 0..middle.count {
             let (tile1, shift1) = middle.get(j);
             for k in 0..inner.count {
                 let (tile2, shift2) = inner.get(k);
-                let bin = first_bin
-                    + ((tile0 * sizes.tiles1 + tile1) * sizes.tiles2 + tile2) * sizes.chunks;
-                let first = tile_starts[bin].extract(1usize) as usize;
-                let items = tile_starts[bin + sizes.chunks].extract(1usize) as usize - first;
-                let shift =
-                    (shift0 * comptime![padded[1]] + shift1) * comptime![padded[2]] + shift2;
-                // A field's top bit is set where a cell lies past the padded tile.
-                let past = packed(shift0, shift1, shift2, packing) + comptime![tops - ends];
-                for item in first..first + select(items > FEW_ITEMS, 1usize, items) {
-                    let start = (vector * sizes.slots + item) * tile_cells + shift;
-                    let mut loaded = Array::<Pair<F>>::new(rounds);
-                    #[unroll]
-                    for round in 0..rounds {
-                        loaded[round] = Pair::<F>::new(F::new(0.0f32));
-                        if (places[round] + past) & comptime![tops | overrun] == 0 {
-                            loaded[round] = tiles[start + offsets[round]];
+                let (in0, in1, in2) = (own0 + shift0, own1 + shift1, own2 + shift2);
+                if in0 < comptime![padded[0]]
+                    && in1 < comptime![padded[1]]
+                    && in2 < comptime![padded[2]]
+                {
+                    let bin = first_bin
+                        + ((tile0 * sizes.tiles1 + tile1) * sizes.tiles2 + tile2) * sizes.chunks;
+                    let first = tile_starts[bin].extract(1usize) as usize;
+                    let items = tile_starts[bin + sizes.chunks].extract(1usize) as usize - first;
+                    let cell = (in0 * comptime![padded[1]] + in1) * comptime![padded[2]] + in2;
+                    let covered = min(extent, comptime![padded[axis]] - pick(in0, in1, in2, axis));
+                    for item in first..first + select(items > FEW_ITEMS, 1usize, items) {
+                        let start = narrow((vector * sizes.slots + item) * tile_cells + cell);
+                        let mut loaded = Array::<Pair<F>>::new(rounds);
+                        #[unroll]
+                        for round in 0..rounds {
+                            loaded[round] = Pair::<F>::new(F::new(0.0f32));
+                            if comptime![round * step] < covered {
+                                loaded[round] =
+                                    tiles[start + comptime![round * step * merging.slice(padded)]];
+                            }
                         }
-                    }
-                    #[unroll]
-                    for round in 0..rounds {
-                        sums[round] += loaded[round];
+                        #[unroll]
+                        for round in 0..rounds {
+                            sums[round] += loaded[round];
+                        }
                     }
                 }
             }
         }
     }
+    let lines = sizes.cells0 * sizes.cells1;
+    let (line, line_step) = (at0 * sizes.cells1 + at1, pick(sizes.cells1, 1usize, 0usize, axis));
+    let first = sizes.grid_start + (vector * lines + line) * sizes.cells2 + at2;
     #[unroll]
     for round in 0..rounds {
-        let (own0, own1, own2) = own_cell(round, packing);
-        let (at0, at1, at2) = (origin0 + own0, origin1 + own1, origin2 + own2);
-        if own0 < comptime![tile[0]]
-            && at0 < sizes.cells0
-            && at1 < sizes.cells1
-            && at2 < sizes.cells2
-        {
-            let address = ((vector * sizes.cells0 + at0) * sizes.cells1 + at1) * sizes.cells2 + at2;
-            grid[sizes.grid_start + address] = sums[round];
+        let along = comptime![round * step];
+        let mut matters = along < extent;
+        if comptime![merging.skips] {
+            let mark = marks[set * lines + line + select(matters, along * line_step, 0usize)];
+            matters = matters && mark != F::new(0.0f32);
+        }
+        if matters {
+            grid[first + along * max(line_step * sizes.cells2, 1)] = sums[round];
         }
     }
-}
-
-/// The top bit of an axis's field in a packed cell. The first axis, which a last round may overrun, has
-/// the bits above too.
-fn field_top(padded: usize) -> usize {
-    padded.next_power_of_two()
-}
-
-fn pack(cell: [usize; 3], packing: &Packing) -> usize {
-    (0..3).fold(0, |word, axis| word * 2 * field_top(packing.padded[axis]) + cell[axis])
-}
-
-/// A cell as one word, so that one sum and one test cover all three axes.
-#[cube]
-fn packed(first: usize, second: usize, third: usize, #[comptime] packing: Packing) -> usize {
-    first * comptime![pack([1, 0, 0], &packing)]
-        + second * comptime![pack([0, 1, 0], &packing)]
-        + third
-}
-
-/// The cell of its tile that a unit sums in `round`; the last round may run past the first axis.
-#[cube]
-fn own_cell(#[comptime] round: usize, #[comptime] packing: Packing) -> (usize, usize, usize) {
-    let (middle, inner) = comptime![(packing.tile[1], packing.tile[2])];
-    let own = UNIT_POS as usize + comptime![round * UNITS];
-    (own / comptime![middle * inner], own / inner % middle, own % inner)
 }
 
 /// Adds the items of each crowded tile into its first. Their cubes share out the cells.

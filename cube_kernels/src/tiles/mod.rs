@@ -25,7 +25,7 @@ use crate::launch::{UNITS, launch};
 use crate::points::unsort;
 use crate::{Launcher, SortedPoints, Span};
 use interpolate::interpolate_tile;
-use merge::{FEW_ITEMS, Merged, merge_tiles, sum_crowded};
+use merge::{FEW_ITEMS, Merged, Merging, merge_tiles, sum_crowded};
 use sheets::interpolate_sheets;
 use spread::{spread_to_grid, spread_to_tiles};
 use work::{Batch, Job};
@@ -75,15 +75,15 @@ impl<L: Launcher> SortedPoints<L> {
         let Self { launcher, tiling, items, sorted, .. } = self;
         let precision = tiling.precision;
         let (batch, job, [values, target]) = self.job(slab, conjugate, None, &values, &grid);
-        let weights = self.weights.as_ref().unwrap_or(&values);
+        let weights = self.weights.as_ref();
         let vectors = slab.sets * slab.stack;
         // SAFETY: sorted points index only their own set and their padded tile, tiles wrap onto
-        // the grid, and the caller vouches for the spans. The stand-in for weights is never read.
+        // the grid, and the caller vouches for the spans. The job says whether there are weights.
         unsafe {
             if !tiling.merges {
                 self.clear_lines(slab, grid);
                 if tiling.sheets {
-                    return self.spread_sheets(batch, job, [weights, &values, &target]);
+                    return self.spread_sheets(batch, job, &values, &target);
                 }
                 return launch!(
                     launcher, spread_to_grid::SpreadToGrid[precision], cubes: batch.cubes, units: tiling.units,
@@ -105,12 +105,13 @@ impl<L: Launcher> SortedPoints<L> {
             }
             let Batch { stack, first_set, slots, grid_start, cells0, cells1, cells2, .. } = batch;
             let (chunks, [tiles0, tiles1, tiles2]) = (self.chunks, tiling.tiles(self.grid));
+            let merging = Merging { packing: tiling.packing(), skips: tiling.skips };
             let cubes = vectors * tiles0 * tiles1 * tiles2;
             launch!(
-                launcher, merge_tiles::MergeTiles[precision], cubes: cubes, units: UNITS,
-                reads: [&self.table, &tiles], writes: [&target],
+                launcher, merge_tiles::MergeTiles[precision], cubes: cubes, units: merging.units(),
+                reads: [&self.table, &tiles, self.marks.as_ref()], writes: [&target],
                 Merged { cubes, tiles0, tiles1, tiles2, stack, first_set, slots, chunks, grid_start, cells0, cells1, cells2 },
-                tiling.packing(),
+                merging,
             );
         }
     }
@@ -136,7 +137,7 @@ impl<L: Launcher> SortedPoints<L> {
             self.job(slab, conjugate, slope, whole.as_ref().unwrap_or(&values), &grid);
         // SAFETY: as in `spread`.
         unsafe {
-            let weights = self.weights.as_ref().unwrap_or(&grid);
+            let weights = self.weights.as_ref();
             match tiling.sheets {
                 true => launch!(
                     launcher, interpolate_sheets::InterpolateSheets, cubes: batch.cubes, units: tiling.units,
@@ -176,7 +177,10 @@ impl<L: Launcher> SortedPoints<L> {
         let (values_buffer, values_start) = values.bind(&self.launcher, self.tiling.precision);
         let (grid_buffer, grid_start) = grid.bind(&self.launcher, self.tiling.precision);
         let mut tiling = self.tiling.clone();
-        tiling.vectors = tiling.vectors.min(1 << slab.stack.ilog2());
+        let fills = slab.sets * slab.stack >= tiling.filling;
+        tiling.vectors = tiling.vectors.min(if fills { 1 << slab.stack.ilog2() } else { 1 });
+        // Kernels do not depend on it, so it must not tell them apart.
+        tiling.filling = 0;
         let groups = slab.stack.div_ceil(tiling.vectors);
         let shares = self.slots.min(MOST_SHARES);
         let [cells0, cells1, cells2] = self.grid;

@@ -5,8 +5,9 @@
 
 use cubecl::prelude::*;
 
-use super::footprint::taps;
+use super::footprint::{Point, Upcoming};
 use super::interpolate::load;
+use super::walk::{in_steps, lateness, stepped};
 use super::work::{Batch, Job, Share, Work, small, weighted};
 use super::{Slab, Tiling};
 use crate::complex::{Cx, Pair};
@@ -102,10 +103,12 @@ fn read_slopes<F: Real>(
     let share = Share::of_cube(items, batch, vectors);
     for item in share.first_item..share.end_item {
         let work = Work::new(items, item, share, batch, comptime![tiling.clone()]);
+        let mut upcoming = Upcoming::first(&work, sorted, comptime![wide.job.clone()]);
         load::<F>(&work, grid, &mut tile, comptime![wide.job.clone()]);
         sync_cube();
         for slot in range_stepped(work.start + UNIT_POS as usize, work.end, tiling.units) {
-            let tag = sorted[slot];
+            let point = upcoming.take(&work, sorted, slot);
+            let tag = point.tag();
             let mut weights = Sequence::<Cx<F>>::new();
             #[unroll]
             for vector in 0..vectors {
@@ -113,15 +116,7 @@ fn read_slopes<F: Real>(
                 let value = weighted::<F>(value, values, slot, tag, comptime![wide.job.clone()]);
                 weights.push(value.scaled(F::cast_from(vector < share.live)));
             }
-            let sums = at_point::<F>(
-                &work,
-                &tile,
-                sorted,
-                slot,
-                batch.total,
-                weights,
-                comptime![wide.clone()],
-            );
+            let sums = at_point::<F>(&work, &tile, &point, weights, comptime![wide.clone()]);
             #[unroll]
             for axis in 0..dims {
                 let plane = CUBE_POS / batch.shares * dims + axis;
@@ -133,13 +128,17 @@ fn read_slopes<F: Real>(
     }
 }
 
-/// A point's taps across its planes.
+/// A point's taps across its planes, in the order of its [walk](super::walk). Each row has a leading
+/// step, which is a cell outside the narrow window, and then the others.
 #[derive(CubeType)]
 struct Across<F: Real> {
     middle: Array<F>,
-    inner: Array<F>,
     middle_slopes: Array<F>,
+    /// For each step after the leading one.
+    inner: Array<F>,
+    /// For every step.
     inner_slopes: Array<F>,
+    late: usize,
     #[cube(comptime)]
     tiling: Tiling,
 }
@@ -154,24 +153,38 @@ impl<F: Real> Across<F> {
         start: usize,
         #[comptime] sloped: bool,
     ) -> (Pair<F>, Pair<F>, Pair<F>) {
-        let (width, stride) = comptime![(self.tiling.width, self.tiling.padded()[2])];
+        let (width, pitch) = comptime![(self.tiling.width, self.tiling.padded()[2])];
+        let narrow_steps = comptime![width - 2 + usize::from(self.tiling.staggers())];
+        let second = small(start + 1 - self.late);
+        let leading = small(start + pitch - self.late * comptime![pitch + 1 - width]);
         let zero = Pair::<F>::new(constant::<F>(comptime![-0.0]));
         let mut value = zero;
         let mut by_middle = zero;
         let mut by_inner = zero;
+        let mut edge = zero;
         #[unroll]
         for row in comptime![usize::from(!sloped)]..comptime![width - usize::from(!sloped)] {
             let inside = comptime![row > 0 && row + 1 < width];
-            let margin = comptime![usize::from(!(inside && sloped))];
+            if comptime![inside && sloped] {
+                let wrap = comptime![if row == 1 { (width - 2) * pitch } else { 0 }];
+                let tap = stepped::<F>(
+                    &self.middle,
+                    comptime![row - 1],
+                    comptime![width - 2],
+                    self.late == 1,
+                );
+                edge += tile[leading + self.late * wrap + comptime![(row - 1) * pitch]]
+                    * Pair::<F>::new(tap);
+            }
             let mut along = zero;
             let mut slope = zero;
             #[unroll]
-            for column in margin..comptime![width - margin] {
-                let cell = tile[start + comptime![row * stride + column]];
-                if comptime![column > 0 && column + 1 < width] {
-                    along += cell * Pair::<F>::new(self.inner[comptime![column - 1]]);
+            for step in 0..comptime![if inside && sloped { width - 1 } else { narrow_steps }] {
+                let cell = tile[second + comptime![row * pitch + step]];
+                if comptime![step < narrow_steps] {
+                    along += cell * Pair::<F>::new(self.inner[step]);
                 }
-                slope += cell * Pair::<F>::new(self.inner_slopes[column]);
+                slope += cell * Pair::<F>::new(self.inner_slopes[comptime![step + 1]]);
             }
             by_middle += along * Pair::<F>::new(self.middle_slopes[row]);
             if inside {
@@ -180,7 +193,7 @@ impl<F: Real> Across<F> {
                 by_inner += slope * tap;
             }
         }
-        (value, by_middle, by_inner)
+        (value, by_middle, by_inner + edge * Pair::<F>::new(self.inner_slopes[0]))
     }
 }
 
@@ -189,31 +202,34 @@ impl<F: Real> Across<F> {
 fn at_point<F: Real>(
     work: &Work,
     tile: &Shared<[Pair<F>]>,
-    sorted: &[u32],
-    slot: usize,
-    total: usize,
+    point: &Point,
     weights: Sequence<Cx<F>>,
     #[comptime] wide: Wide,
 ) -> Array<F> {
     let tiling = comptime![wide.job.tiling.clone()];
-    let (_, outer) = taps::<F>(sorted, slot, total, 0usize, comptime![wide.narrow()]);
-    let (_, middle) = taps::<F>(sorted, slot, total, 1usize, comptime![wide.narrow()]);
-    let (_, inner) = taps::<F>(sorted, slot, total, 2usize, comptime![wide.narrow()]);
-    let (first0, outer_slopes) =
-        taps::<F>(sorted, slot, total, 0usize, comptime![wide.slopes_along(0)]);
-    let (first1, middle_slopes) =
-        taps::<F>(sorted, slot, total, 1usize, comptime![wide.slopes_along(1)]);
-    let (first2, inner_slopes) =
-        taps::<F>(sorted, slot, total, 2usize, comptime![wide.slopes_along(2)]);
-    let across = Across::<F> {
-        middle,
-        inner,
-        middle_slopes,
-        inner_slopes,
-        tiling: comptime![tiling.clone()],
-    };
+    let (_, outer) = point.taps::<F>(0usize, comptime![wide.narrow()]);
+    let (_, middle) = point.taps::<F>(1usize, comptime![wide.narrow()]);
+    let (_, inner) = point.taps::<F>(2usize, comptime![wide.narrow()]);
+    let (first0, outer_slopes) = point.taps::<F>(0usize, comptime![wide.slopes_along(0)]);
+    let (first1, middle_slopes) = point.taps::<F>(1usize, comptime![wide.slopes_along(1)]);
+    let (first2, inner_slopes) = point.taps::<F>(2usize, comptime![wide.slopes_along(2)]);
     let (row, plane) = comptime![(tiling.padded()[2], tiling.padded()[1] * tiling.padded()[2])];
     let corner = first0 * plane + first1 * row + first2;
+    let (late, width) = (lateness(corner, comptime![tiling.clone()]), comptime![tiling.width]);
+    let mut narrow = Array::<F>::new(comptime![width - 1]);
+    #[unroll]
+    for step in 0..comptime![width - 2] {
+        narrow[step] = inner[step];
+    }
+    narrow[comptime![width - 2]] = F::new(0.0f32);
+    let across = Across::<F> {
+        middle,
+        middle_slopes,
+        inner: in_steps::<F>(&narrow, comptime![width - 1], late),
+        inner_slopes: in_steps::<F>(&inner_slopes, width, late),
+        late,
+        tiling: comptime![tiling.clone()],
+    };
     let margin = comptime![tiling.dims - 2];
 
     let mut sums = Array::<F>::new(3usize);

@@ -11,6 +11,7 @@ use super::work::{Batch, Job, Share, Sweep, Work};
 use crate::Precision;
 use crate::atomics::{accumulate, accumulate_pair};
 use crate::complex::{Cx, Pair};
+use crate::points::BANKS;
 use crate::real::{Real, magnitude_word};
 
 /// Adds each tile to a zeroed grid.
@@ -33,8 +34,8 @@ pub(super) fn spread_to_grid<F: Real>(
         let tile = Tile::<F>::spread(&work, sorted, weights, values, comptime![job.clone()]);
         for lane in range_stepped(UNIT_POS as usize, comptime![sweep.lanes()], job.tiling.units) {
             let column = work.column(lane % sweep.slice / lanes, comptime![job.tiling.clone()]);
-            #[unroll(job.cuda)]
-            for step in 0..work.steps(job.cuda, sweep) {
+            #[unroll]
+            for step in 0..comptime![sweep.steps()] {
                 let slice = lane / sweep.slice + step * sweep.slices_per_step;
                 if step < comptime![sweep.full_steps()] || slice < sweep.slices {
                     let offset = work.slice_offset(slice, job.tiling.dims);
@@ -114,7 +115,7 @@ impl<F: Real> Tile<F> {
         let vectors = comptime![job.tiling.vectors];
         let mut queue = Queue::<F>::request(work, sorted, values, comptime![job.clone()]);
         let mut upcoming = Upcoming::first(work, sorted, comptime![job.clone()]);
-        let sums = Sums::zeroed(comptime![job.clone()]);
+        let mut sums = Sums::zeroed(comptime![job.clone()]);
         let mut magnitudes = Magnitudes::<F>::new(comptime![job.clone()]);
         queue.measure(work, sorted, weights, values, &mut magnitudes);
         let bounds = magnitudes.bounds(&sums);
@@ -126,10 +127,11 @@ impl<F: Real> Tile<F> {
 
         for slot in range_stepped(work.start + UNIT_POS as usize, work.end, job.tiling.units) {
             let next = queue.take(work, sorted, weights, values, slot);
-            let (_, footprint) = upcoming.take::<F>(work, sorted, slot);
-            add::<F>(work, &sums, &footprint, &next, &inverses, comptime![job.clone()]);
+            let footprint =
+                upcoming.take(work, sorted, slot).footprint::<F>(comptime![job.clone()]);
+            add::<F>(work, &mut sums, &footprint, &next, &inverses, comptime![job.clone()]);
         }
-        sync_cube();
+        sums.finish(work.total());
         Tile::<F> { sums, bounds }
     }
 
@@ -147,7 +149,7 @@ impl<F: Real> Tile<F> {
 #[cube]
 fn add<F: Real>(
     work: &Work,
-    sums: &Sums,
+    sums: &mut Sums,
     footprint: &Footprint<F>,
     values: &Sequence<Cx<F>>,
     inverses: &Sequence<F>,
@@ -156,7 +158,7 @@ fn add<F: Real>(
     let tiling = comptime![job.tiling.clone()];
     let walk = Walk::<F>::over(footprint, comptime![tiling.clone()]);
     // Half of a plane adds imaginary parts first, so that one instruction uses every bank.
-    let swap = UNIT_POS as usize / 16 % 2;
+    let swap = UNIT_POS as usize / BANKS % 2;
     let mut parts = Sequence::<F>::new();
     #[unroll]
     for vector in 0..tiling.vectors {

@@ -19,6 +19,8 @@ use crate::real::{Real, WORD_SHIFTS, constant};
 #[derive(CubeType)]
 pub(super) struct Sums {
     words: Words,
+    /// What the unit's atomics have returned, as one word; see [`Self::finish`].
+    returned: Array<u32>,
     #[cube(comptime)]
     job: Job,
 }
@@ -36,7 +38,9 @@ impl Sums {
     pub fn zeroed(#[comptime] job: Job) -> Sums {
         let words = Words::new(comptime![sums_len(&job) + job.tiling.vectors], job.cuda);
         words.clear(job.tiling.units);
-        Sums { words, job }
+        let mut returned = Array::<u32>::new(1usize);
+        returned[0] = 0u32;
+        Sums { words, returned, job }
     }
 
     /// Raises the cube's bound for `vector` to the float whose high word is `word`.
@@ -75,7 +79,7 @@ impl Sums {
     /// Adds `a * b` to a `part` of the cell that is `further` past `step`.
     #[allow(clippy::needless_range_loop, reason = "kernels unroll ranges only")]
     pub fn add<F: Real>(
-        &self,
+        &mut self,
         #[comptime] vector: usize,
         step: &Step,
         part: usize,
@@ -91,8 +95,19 @@ impl Sums {
                 F::fixed_product(a, b, comptime![WORD_SHIFTS[word]])
             };
             let at = comptime![start(&self.job, word, vector) + 2 * further];
-            self.words.add(2 * step.start + part, 2 * step.offset, at, term);
+            self.returned[0] ^= self.words.add(2 * step.start + part, 2 * step.offset, at, term);
         }
+    }
+
+    /// Waits for all sums, and seems to use what their atomics returned. Where nothing does, NVIDIA's Vulkan
+    /// driver tests before each whether the whole plane has one address, which takes longer than the atomic.
+    pub fn finish(&self, at_least_one: usize) {
+        if comptime![!self.job.cuda] {
+            if min(self.returned[0], 1u32) > at_least_one as u32 {
+                self.words.store(0usize, 0u32);
+            }
+        }
+        sync_cube();
     }
 
     /// As a fraction of the full scale.

@@ -29,7 +29,7 @@ pub struct Tiling {
     /// Each tap as a polynomial on `[-1, 1]`, lowest power first, at most 1 in magnitude. Mirrored
     /// taps are mirror images.
     pub taps: Constants,
-    /// The cells in which a tile's windows start.
+    /// The cells in which a tile's windows start. A slice of the transform's first axis has at most 256.
     pub tile: [usize; 3],
     /// How many equal layers of its first axis a padded 3D tile goes through shared memory in: 1,
     /// unless even one window would not fit.
@@ -51,6 +51,8 @@ pub struct Tiling {
     pub plane: usize,
     /// The most vectors that share a cube, and so the window's taps.
     pub vectors: usize,
+    /// With fewer vectors than this in a launch, sharing would leave processors idle.
+    pub filling: usize,
     /// Whether interpolation writes in sorted order, for a second kernel to gather from.
     pub gathers: bool,
     /// Whether cubes write whole tiles for a second kernel to add up, instead of adding to the
@@ -151,14 +153,19 @@ impl Tiling {
         if self.merges { self.slots(grid, count) * self.cells() } else { 0 }
     }
 
-    /// The bytes of the largest buffer that sorting `sets` sets, or spreading a vector, allocates.
-    pub fn largest_buffer(&self, grid: [usize; 3], sets: usize, count: usize) -> usize {
-        let records = 4 * self.packing().words() * count;
+    /// At most the bytes of one sorted set's points, tables and marks.
+    pub(crate) fn sorted_bytes(&self, grid: [usize; 3], count: usize) -> [usize; 3] {
         let starts = 8 * (2 + self.turns(count)) * (self.bins(grid, count) + 2) + 8 * UNITS;
         let tables = starts + 4 * item::WORDS * self.slots(grid, count);
-        let scratch = self.scratch(grid, count) * self.precision.complex_bytes();
         let marks = if self.skips { 8 * grid[0] * grid[1] } else { 0 };
-        records.max(marks).max(tables).saturating_mul(sets).max(scratch)
+        [4 * self.packing().planes() * count, tables, marks]
+    }
+
+    /// The bytes of the largest buffer that sorting `sets` sets, or spreading a vector, allocates.
+    pub fn largest_buffer(&self, grid: [usize; 3], sets: usize, count: usize) -> usize {
+        let scratch = self.scratch(grid, count) * self.precision.complex_bytes();
+        let of_sets = self.sorted_bytes(grid, count).map(|bytes| bytes.saturating_mul(sets));
+        of_sets.into_iter().fold(scratch, usize::max)
     }
 
     /// The worst rms rounding error of a fixed-point term, over the rms of `count` values. That is when

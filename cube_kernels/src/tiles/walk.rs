@@ -29,13 +29,8 @@ pub(super) struct Walk<F: Real> {
 impl<F: Real> Walk<F> {
     pub fn over(footprint: &Footprint<F>, #[comptime] tiling: Tiling) -> Walk<F> {
         let width = comptime![tiling.width];
-        // A point was dealt to the unit of its own bank, or to the one before.
-        let late = (footprint.cell + UNIT_POS as usize) & comptime![usize::from(tiling.staggers())];
-        let mut inner = Array::<F>::new(width);
-        #[unroll]
-        for step in 0..width {
-            inner[step] = stepped::<F>(&footprint.inner, step, width, late == 1);
-        }
+        let late = lateness(footprint.cell, comptime![tiling.clone()]);
+        let inner = in_steps::<F>(&footprint.inner, width, late);
         let (pitch, last) = comptime![(tiling.padded()[2], width - 1)];
         let mut starts = Sequence::new();
         starts.push(small(footprint.cell + late * comptime![last * (pitch + 1)]));
@@ -67,8 +62,31 @@ pub(super) struct Step {
     pub offset: usize,
 }
 
+/// One if the unit is late for a window that starts at `cell`. A point was dealt to the unit of its own
+/// bank, or to the one before.
+#[cube]
+pub(super) fn lateness(cell: usize, #[comptime] tiling: Tiling) -> usize {
+    (cell + UNIT_POS as usize) & comptime![usize::from(tiling.staggers())]
+}
+
+/// The tap of each step along a row.
+#[cube]
+pub(super) fn in_steps<F: Real>(taps: &Array<F>, #[comptime] len: usize, late: usize) -> Array<F> {
+    let mut steps = Array::<F>::new(len);
+    #[unroll]
+    for step in 0..len {
+        steps[step] = stepped::<F>(taps, step, len, late == 1);
+    }
+    steps
+}
+
 /// Tap `step` of `len`, or for a `late` unit the one before it.
 #[cube]
-fn stepped<F: Real>(taps: &Array<F>, step: usize, #[comptime] len: usize, late: bool) -> F {
+pub(super) fn stepped<F: Real>(
+    taps: &Array<F>,
+    step: usize,
+    #[comptime] len: usize,
+    late: bool,
+) -> F {
     select(late, taps[select(step == 0, len, step) - 1], taps[step])
 }

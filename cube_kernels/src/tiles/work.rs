@@ -214,12 +214,6 @@ impl Work {
         if unrolled { reach.runtime() } else { self.batch.width }
     }
 
-    /// The bound of a sweep's loop, hidden like [`Self::reach`] unless it is unrolled.
-    pub fn steps(&self, #[comptime] unrolled: bool, #[comptime] sweep: Sweep) -> usize {
-        let steps = comptime![sweep.steps()];
-        if unrolled { steps.runtime() } else { min(self.batch.width, 1) * steps }
-    }
-
     /// The sorted points of all sets.
     pub fn total(&self) -> usize {
         self.batch.total

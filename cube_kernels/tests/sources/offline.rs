@@ -5,7 +5,7 @@ use std::path::Path;
 use std::sync::{Arc, Mutex};
 
 use cube_nufft_kernels::*;
-use cubecl::prelude::{CubeKernel, DeviceProperties, KernelId, TargetProperties};
+use cubecl::prelude::{CubeKernel, DeviceProperties, KernelId, KernelMetadata, TargetProperties};
 
 /// A buffer is its size, and this one is large enough for anything.
 const MEMORY: &usize = &usize::MAX;
@@ -20,12 +20,12 @@ struct Offline {
 impl Launcher for Offline {
     type Buffer = usize;
 
-    fn properties(&self) -> Arc<DeviceProperties> {
-        self.properties.clone()
+    fn properties(&self) -> &DeviceProperties {
+        &self.properties
     }
 
-    fn target(&self) -> Arc<TargetProperties> {
-        Arc::default()
+    fn target(&self) -> (Arc<DeviceProperties>, Arc<TargetProperties>) {
+        (self.properties.clone(), Arc::default())
     }
 
     fn is_cuda(&self) -> bool {
@@ -48,15 +48,10 @@ impl Launcher for Offline {
         buffer - bytes
     }
 
-    unsafe fn launch(
-        &self,
-        kernel: Box<dyn CubeKernel>,
-        _: [u32; 3],
-        arguments: Arguments<'_, usize>,
-    ) {
+    unsafe fn launch(&self, kernel: Kernel, _: [u32; 3], arguments: Arguments<'_, usize>) {
         // WebGPU promises eight bindings, of which wgpu and the scalars take one each.
-        assert!(arguments.reads.len() + arguments.writes.len() <= 6, "{}", kernel.name());
-        self.launched.lock().unwrap().insert(kernel.id(), kernel);
+        assert!(arguments.buffers().count() <= 6, "{}", kernel.name());
+        self.launched.lock().unwrap().insert(kernel.id(), Box::new(kernel));
     }
 }
 
@@ -83,6 +78,7 @@ fn grid_points(launcher: &Offline, precision: Precision, dims: usize, sheets: bo
         positive: dims < 3,
         plane: 32,
         vectors: if dims == 2 { 2 } else { 1 },
+        filling: 1,
         gathers: dims == 1,
         merges: dims == 1,
         deterministic: dims == 1,
@@ -138,10 +134,13 @@ fn without_points(launcher: &Offline, precision: Precision) {
     // SAFETY: nothing runs.
     unsafe {
         for (length, inner, factors, fields) in lines {
+            let in_place = fields.reached.is_some();
+            let nest = in_place.then_some(Nest { inner, row: inner, pitch: inner });
             let sides =
-                [Side::whole(length), Side { len: 100, negative: 50, rotation: 50, factors }];
+                [Side::whole(length), Side { len: 100, negative: 50, rotation: 50, factors, nest }];
             let fft = LineFft::new(launcher, precision, length, inner, true, 0.5, sides);
-            fft.run(true, 2, fields, Span::whole(MEMORY), Span::whole(MEMORY));
+            let all = Span::whole(MEMORY);
+            fft.run(true, 2, fields, (!in_place).then_some(all), all);
         }
         let scan = Scan { volume: [8; 3], views: 4, bins: 8, depths: 12, taps: 3 };
         for projection in [

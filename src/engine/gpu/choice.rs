@@ -24,6 +24,8 @@ const GATHERED_WORDS: usize = 49;
 const TOO_LARGE_PENALTY: f64 = 1e6;
 /// Vectors share a cube while its tiles stay within this, and leave room for three more cubes.
 const SHARING_BYTES: usize = 48 << 10;
+/// And while each processor has this many points of any vector.
+const FILLING_POINTS: usize = 4096;
 
 /// Rows of 16 cells spread points evenly over the banks, and with one more they are `staggered`. The
 /// smallest tiles are for small devices.
@@ -52,7 +54,7 @@ fn has_float_atomics(launcher: &impl Launcher, precision: Precision) -> bool {
 }
 
 fn units(launcher: &impl Launcher, tiling: &Tiling, spreads: bool) -> usize {
-    let ([_, rows, columns], most) = (tiling.padded(), most_units(&launcher.properties()));
+    let ([_, rows, columns], most) = (tiling.padded(), most_units(launcher.properties()));
     match (tiling.dims, tiling.precision) {
         // Wide windows take so many registers that few large cubes would share a processor.
         (2, Precision::F64) if spreads => 128,
@@ -123,6 +125,7 @@ pub(super) fn cheapest(
             1
         },
         vectors: 1,
+        filling: (processors * FILLING_POINTS).div_ceil(load.count),
         gathers: spreads
             && many_points
             && (load.purpose == Purpose::Targets
@@ -154,7 +157,8 @@ pub(super) fn cheapest(
         Some((tiling, cost))
     };
     let words = if spreads { 1..=precision.words() + 1 } else { base.words..=base.words };
-    let tiles = tiles(&base, many_points, spreads);
+    // A staggered sum's order follows from the dealing, which for slopes is left to chance.
+    let tiles = tiles(&base, many_points, spreads || !load.deterministic);
     let choices = tiles.iter().flat_map(|tile| words.clone().map(move |words| (tile, words)));
     // Repeatable sheets share one scale, so a value that is not finite would spoil all of a gridder's cells.
     let has_sheets = precision == Precision::F64 && dims == 3 && launcher.is_hopper();

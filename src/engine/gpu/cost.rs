@@ -15,6 +15,8 @@ const POINT_ACCESSES: f64 = 1.3;
 const CELL_ACCESSES: f64 = 0.2;
 /// A second word of `f32` takes more instructions than its accesses can hide.
 const SECOND_WORD: f64 = 1.5;
+/// The conflicts of points that crowd into a few columns, where every other row starts in the same bank.
+const ALIGNED_ROWS: f64 = 0.15;
 /// One term of one tap's polynomial in `f64`. Those in `f32` hide behind the accesses.
 const TERM_NANOSECONDS: f64 = 5e-5;
 /// Loading a point and gathering or scattering its value, for each word of the type: among few points,
@@ -55,8 +57,10 @@ pub(super) fn tiles(tiling: &Tiling, gridding: &Gridding, load: Load, shared: us
     // Real points are uneven, so a bin's last item is half full on average.
     let items = (bins as f64).max(count as f64 / tiling.item_points as f64 + bins as f64 / 2.0);
     let (points, cells) = (count as f64, items * tiling.cells() as f64);
+    let aligned =
+        if tiling.dims == 2 && tiling.width.is_multiple_of(8) { ALIGNED_ROWS } else { 0.0 };
     let conflicts = match tiling.staggers() {
-        true => 1.0 + 1.0 / tiling.width.pow(2) as f64 + 40.0 * items / points,
+        true => 1.0 + 1.0 / tiling.width.pow(2) as f64 + 40.0 * items / points + aligned,
         // The largest bank class sets an item's pace, and chance makes that larger among few points.
         false => {
             (1.0 + 7.0 * (items / points).sqrt()) * (16.0 / tiling.tile[2] as f64).max(1.0).sqrt()

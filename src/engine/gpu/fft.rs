@@ -3,7 +3,7 @@
 use std::f64::consts::PI;
 
 use cube_nufft_kernels::{
-    Factors, Fields, LARGEST_PRIME, Launcher, LineFft, Precision, Side, Span,
+    Factors, Fields, LARGEST_PRIME, Launcher, LineFft, Nest, Precision, Side, Span,
 };
 use num_complex::Complex64;
 
@@ -12,6 +12,7 @@ use crate::{Sign, recipe};
 
 pub(crate) struct Fft<L: Launcher> {
     pub(super) outer: usize,
+    in_place: bool,
     first: LineFft<L>,
     /// A convolution's transform back, and the bytes of one vector's spectrum.
     second: Option<(LineFft<L>, usize)>,
@@ -27,7 +28,8 @@ pub(super) fn working_length(step: &FftStep) -> usize {
 }
 
 fn side<'a>(side: &recipe::Side, factors: Factors<'a>) -> Side<'a> {
-    Side { len: side.len, negative: side.negative(), rotation: side.rotation(), factors }
+    let nest = side.nest.map(|nest| Nest { inner: nest.inner, row: nest.row, pitch: nest.pitch });
+    Side { len: side.len, negative: side.negative(), rotation: side.rotation(), factors, nest }
 }
 
 impl<L: Launcher> Fft<L> {
@@ -46,6 +48,7 @@ impl<L: Launcher> Fft<L> {
             });
             return Self {
                 outer: step.outer,
+                in_place: step.in_place,
                 first: line(step.sign, step.scale, sides),
                 second: None,
             };
@@ -73,6 +76,7 @@ impl<L: Launcher> Fft<L> {
         let bytes = step.outer * length * step.inner * precision.complex_bytes();
         Self {
             outer: step.outer,
+            in_place: step.in_place,
             first: line(Sign::Minus, 1.0, [ends, filtered]),
             second: Some((line(Sign::Plus, step.scale, [Side::whole(length), ends]), bytes)),
         }
@@ -90,7 +94,7 @@ impl<L: Launcher> Fft<L> {
         input: Span<'_, L::Buffer>,
         output: Span<'_, L::Buffer>,
     ) {
-        let outer = vectors * self.outer;
+        let (outer, input) = (vectors * self.outer, (!self.in_place).then_some(input));
         // SAFETY: the caller vouches for the two ends, and the spectrum is sized for the middle.
         unsafe {
             let Some((second, bytes)) = &self.second else {
@@ -100,7 +104,7 @@ impl<L: Launcher> Fft<L> {
                 if adjoint { [second, &self.first] } else { [&self.first, second] };
             let buffer = &launcher.allocate(vectors * bytes);
             first.run(adjoint, outer, &Fields::NONE, input, Span::whole(buffer));
-            second.run(adjoint, outer, &Fields::NONE, Span::whole(buffer), output);
+            second.run(adjoint, outer, &Fields::NONE, Some(Span::whole(buffer)), output);
         }
     }
 }

@@ -178,6 +178,7 @@ impl<L: Launcher> Engine for Gpu<L> {
     type Fft = fft::Fft<L>;
 
     const READS_SLOPES: bool = true;
+    const NESTS: bool = true;
 
     fn arithmetic(&self) -> Arithmetic {
         match self.precision {

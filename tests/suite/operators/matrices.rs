@@ -68,6 +68,14 @@ fn sense_with_shared_and_per_item_maps_and_points() {
     }
 }
 
+/// A GPU takes these in another order.
+#[test]
+fn several_items_share_many_maps() {
+    let setup = Setup { items: 3, coils: 8, per_item: false, ..Setup::new(&[6, 5]) };
+    check::<4, 4>(&setup, &[]);
+    check_normal::<4>(&setup, &ROUTES);
+}
+
 #[test]
 fn any_subset_of_image_maps_and_points_may_be_tracked() {
     let scene = Setup::new(&[6, 5]).scene();

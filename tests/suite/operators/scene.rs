@@ -39,6 +39,7 @@ pub struct Setup {
     pub dtype: DType,
     pub shape: Vec<usize>,
     pub items: usize,
+    pub coils: usize,
     /// Whether each item has its own points, maps, weights, field and regulariser.
     pub per_item: bool,
     pub unitary: bool,
@@ -56,6 +57,7 @@ impl Setup {
             dtype: DType::F32,
             shape: shape.to_vec(),
             items: 2,
+            coils: COILS,
             per_item: true,
             unitary: true,
             order: Order::Centered,
@@ -84,9 +86,9 @@ impl Setup {
         let partitions = Vec::from_iter(self.partitions.as_ref().map(Vec::len));
         match input {
             Input::Image => [&[self.items], &rank[..], &self.shape, &[2]].concat(),
-            Input::Data => [&[self.items, COILS], &partitions[..], &[COUNT, 2]].concat(),
+            Input::Data => [&[self.items, self.coils], &partitions[..], &[COUNT, 2]].concat(),
             Input::Points => vec![sets, COUNT, self.grid().len()],
-            Input::Maps => [&[sets, COILS], &self.shape[..], &[2]].concat(),
+            Input::Maps => [&[sets, self.coils], &self.shape[..], &[2]].concat(),
             Input::Weights => vec![sets, COUNT],
             Input::Field => [&[sets], &self.shape[..]].concat(),
             Input::Basis => vec![RANK, FRAMES, 2],
@@ -190,7 +192,7 @@ impl Scene {
             };
             (0..self.complexes(Input::Image, item).len()).map(entry).collect()
         };
-        (0..COILS * planes * COUNT).map(row).collect()
+        (0..self.setup.coils * planes * COUNT).map(row).collect()
     }
 
     /// `AᴴW`

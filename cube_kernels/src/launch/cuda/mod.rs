@@ -18,7 +18,7 @@ use cudarc::driver::{
 pub use compile::{CudaModel, CudaProgram};
 use pool::Pool;
 
-use super::{Arguments, DeviceError, Launcher};
+use super::{Arguments, DeviceError, Kernel, Launcher};
 
 impl From<DriverError> for DeviceError {
     fn from(error: DriverError) -> Self {
@@ -158,12 +158,12 @@ impl CudaLauncher {
 impl Launcher for CudaLauncher {
     type Buffer = CudaBuffer;
 
-    fn properties(&self) -> Arc<DeviceProperties> {
-        self.gpu.properties.clone()
+    fn properties(&self) -> &DeviceProperties {
+        &self.gpu.properties
     }
 
-    fn target(&self) -> Arc<TargetProperties> {
-        self.gpu.target.clone()
+    fn target(&self) -> (Arc<DeviceProperties>, Arc<TargetProperties>) {
+        (self.gpu.properties.clone(), self.gpu.target.clone())
     }
 
     fn is_cuda(&self) -> bool {
@@ -195,18 +195,12 @@ impl Launcher for CudaLauncher {
         CudaBuffer { address: buffer.address + bytes as u64, owner: buffer.owner.clone() }
     }
 
-    unsafe fn launch(
-        &self,
-        kernel: Box<dyn CubeKernel>,
-        cubes: [u32; 3],
-        arguments: Arguments<'_, CudaBuffer>,
-    ) {
+    unsafe fn launch(&self, kernel: Kernel, cubes: [u32; 3], arguments: Arguments<'_, CudaBuffer>) {
         self.attempt(|| {
             let id = kernel.id();
-            let loaded = self.gpu.load(self.stream.context(), &id, &*kernel)?;
+            let loaded = self.gpu.load(self.stream.context(), &id, &kernel)?;
             let info = arguments.info();
-            let buffers = arguments.reads.iter().chain(arguments.writes);
-            let addresses = buffers.map(|buffer| &raw const buffer.address);
+            let addresses = arguments.buffers().map(|buffer| &raw const buffer.address);
             let mut parameters: Vec<*mut c_void> =
                 addresses.chain([info.data.as_ptr()]).map(|at| at.cast_mut().cast()).collect();
             let (function, stream) = (loaded.function.cu_function(), self.stream.cu_stream());

@@ -58,12 +58,13 @@ impl<L: Launcher> SortedPoints<L> {
         &self,
         batch: Batch,
         job: Job,
-        [weights, values, grid]: [&L::Buffer; 3],
+        values: &L::Buffer,
+        grid: &L::Buffer,
     ) {
         let Self { launcher, tiling, items, sorted, .. } = self;
-        let vectors = batch.cubes / batch.shares;
+        let (vectors, weights) = (batch.cubes / batch.shares, self.weights.as_ref());
         let bounds = tiling.deterministic.then(|| counters(launcher, vectors));
-        // SAFETY: there is a bound for each vector, and the stand-in for them is never read.
+        // SAFETY: there is a bound for each vector if the tiling is deterministic.
         unsafe {
             if let Some(bounds) = &bounds {
                 let shares = batch.shares.min(MEASURERS);
@@ -75,7 +76,7 @@ impl<L: Launcher> SortedPoints<L> {
             }
             launch!(
                 launcher, spread_sheets::SpreadSheets, cubes: batch.cubes, units: tiling.units,
-                reads: [items, sorted, weights, values, bounds.as_ref().unwrap_or(items)], writes: [grid], batch, job,
+                reads: [items, sorted, weights, values, bounds.as_ref()], writes: [grid], batch, job,
             );
             if let Some(bounds) = &bounds {
                 let (cells, rounds) = (self.grid.iter().product(), 4);
