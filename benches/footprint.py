@@ -3,6 +3,7 @@
 import argparse
 import importlib
 import multiprocessing
+import os
 import threading
 import time
 from collections.abc import Callable
@@ -60,13 +61,15 @@ def main() -> None:
     def run_ours(case: cases.Case, inputs: dict) -> None:
         ours.run(command, inputs, ours.flags(case, 1), timed=False)
 
-    print("A whole process that does one type 1, in seconds")
+    os.environ["CUDA_CACHE_DISABLE"] = "1"
+    print("A whole process that does one type 1 with nothing cached, in seconds")
     for name in ["mri2d-coils", "uniform3d", "uniform3d-f64"]:
         case = replace(CASES[name], shape=tuple(min(size, 320 if "2d" in name else 64) for size in CASES[name].shape), points=81920)
         inputs, start = cases.make_inputs(case, 1, 1), time.perf_counter()
         run_ours(case, inputs)
         print(f"  {case.shape!s:14} {case.dtype} {time.perf_counter() - start:5.2f}", flush=True)
 
+    del os.environ["CUDA_CACHE_DISABLE"]
     print("Megabytes for a type 1 with its inputs and output, beyond those of a tiny one")
 
     def peaks(name: str) -> list[float]:

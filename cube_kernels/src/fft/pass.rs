@@ -64,7 +64,8 @@ pub(super) fn fft<F: Float>(
                     place.is_marked(store_factors)
                 };
                 if comptime![is_zero && step + 1 == pass.steps()] {
-                    if wanted && !marked {
+                    let is_empty = wanted && !marked;
+                    if is_empty {
                         #[unroll]
                         for leg in 0..radix {
                             place.clear(output, lines, butterfly, leg * per_line, per_line);

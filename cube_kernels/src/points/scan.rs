@@ -47,6 +47,15 @@ enum Step {
     Starts,
 }
 
+/// Which of the counts of [`Scanned`] are over one. Their divisions take longer to compile than all the rest.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+struct Scanning {
+    step: Step,
+    chunks: bool,
+    turns: bool,
+    stretches: bool,
+}
+
 /// The bins that a scan runs over.
 #[derive(Clone, Copy)]
 pub(super) enum Order {
@@ -121,32 +130,43 @@ impl Section {
         let steps: &[Step] =
             if cubes_per_set <= FEW_CUBES { &[Step::Whole] } else { &[Step::Totals, Step::Starts] };
         for &step in steps {
+            let spec =
+                Scanning { step, chunks: chunks > 1, turns: turns > 1, stretches: stretches > 1 };
             // SAFETY: the caller vouches for both buffers.
             unsafe {
-                launch!(launcher, scan::Scan, cubes: cubes, units: UNITS, reads: [counts], writes: [table], sizes, step);
+                launch!(launcher, scan::Scan, cubes: cubes, units: UNITS, reads: [counts], writes: [table], sizes, spec);
             }
         }
     }
 }
 
 #[cube]
-fn needs(counts: &[u32], set: usize, bin: usize, sizes: Scanned) -> Starts {
+fn needs(
+    counts: &[u32],
+    set: usize,
+    bin: usize,
+    sizes: Scanned,
+    #[comptime] spec: Scanning,
+) -> Starts {
     let counters = sizes.bins / sizes.turns;
     let mut at = bin;
     let mut turn = 0usize;
-    if sizes.chunks > 1 {
+    if comptime![spec.chunks] {
         at = bin % sizes.chunks * (sizes.bins / sizes.chunks) + bin / sizes.chunks;
     }
-    if sizes.turns > 1 {
+    if comptime![spec.turns] {
         at = bin % counters;
         turn = bin / counters;
     }
-    let mut count = 0u32;
-    for stretch in set * sizes.stretches..(set + 1) * sizes.stretches {
-        count += counts[stretch * counters + at];
+    let first = set * sizes.stretches * counters + at;
+    let mut count = counts[first];
+    if comptime![spec.stretches] {
+        for stretch in 1..sizes.stretches {
+            count += counts[first + stretch * counters];
+        }
     }
     let mut items = (count as usize).div_ceil(sizes.item_points);
-    if sizes.turns > 1 {
+    if comptime![spec.turns] {
         items = before_turn(turn + 1, sizes.turns, items) - before_turn(turn, sizes.turns, items);
     }
     let mut needs = Starts::new(count);
@@ -167,7 +187,8 @@ pub(super) fn turn_of(part: usize, turns: usize, items: usize) -> usize {
 }
 
 #[cube(launch_unchecked)]
-fn scan(counts: &[u32], table: &mut [Starts], sizes: Scanned, #[comptime] step: Step) {
+fn scan(counts: &[u32], table: &mut [Starts], sizes: Scanned, #[comptime] spec: Scanning) {
+    let step = comptime![spec.step];
     if CUBE_POS >= sizes.cubes {
         terminate!();
     }
@@ -179,7 +200,7 @@ fn scan(counts: &[u32], table: &mut [Starts], sizes: Scanned, #[comptime] step: 
     let mut earlier = Starts::new(0u32);
     if comptime![step == Step::Whole] {
         for bin in range_stepped(unit, cube_first, UNITS) {
-            earlier += needs(counts, set, bin, sizes);
+            earlier += needs(counts, set, bin, sizes, spec);
         }
     } else if comptime![step == Step::Starts] {
         let before = CUBE_POS % sizes.cubes_per_set;
@@ -189,7 +210,7 @@ fn scan(counts: &[u32], table: &mut [Starts], sizes: Scanned, #[comptime] step: 
     }
     let mut own = Starts::new(0u32);
     for bin in first..min(first + sizes.run, sizes.bins) {
-        own += needs(counts, set, bin, sizes);
+        own += needs(counts, set, bin, sizes, spec);
     }
 
     // One list of both, so that the sum of what precedes a unit's own entry is its start.
@@ -224,7 +245,7 @@ fn scan(counts: &[u32], table: &mut [Starts], sizes: Scanned, #[comptime] step: 
             table[sizes.first_start + set * (sizes.bins + 1) + bin] = start;
             if bin < sizes.bins {
                 let first_item = start.extract(1usize) as usize;
-                start += needs(counts, set, bin, sizes);
+                start += needs(counts, set, bin, sizes, spec);
                 for item in first_item..start.extract(1usize) as usize {
                     table[sizes.first_owner + set * sizes.slots + item] = Starts::new(bin as u32);
                 }

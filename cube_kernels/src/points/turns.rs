@@ -7,12 +7,14 @@
 use cubecl::prelude::*;
 
 use crate::Launcher;
+use crate::launch::narrow;
 use crate::real::{Real, constant, high_mantissa_bits, infinity_word};
 
 /// How many 32-bit words a [`Frame`]'s rate has.
 const RATE_WORDS: usize = 52;
 const HEADER_WORDS: usize = 4;
-const FRAME_WORDS: usize = HEADER_WORDS + RATE_WORDS;
+/// With one more zero, which the last window of an `f64` reaches.
+const FRAME_WORDS: usize = HEADER_WORDS + RATE_WORDS + 1;
 const LAST_WINDOW: i32 = 32 * (RATE_WORDS as i32 - 4);
 
 /// A map from a coordinate `x` to the fractional part of `x * rate - offset`.
@@ -40,7 +42,7 @@ impl<B> Frames<B> {
         let mut words = Vec::new();
         for Frame { bits, exponent, negative, offset } in frames {
             words.extend([(offset >> 32) as u32, offset as u32, exponent as u32, negative.into()]);
-            words.extend(bits);
+            words.extend(bits.into_iter().chain([0]));
         }
         let buffer = launcher.upload(bytemuck::cast_slice(&words));
         Self { buffer, len: words.len() / FRAME_WORDS }
@@ -61,15 +63,25 @@ impl Turns {
         let precision = F::precision();
         let bits = comptime![high_mantissa_bits(precision)];
         let bias = comptime![(infinity_word(precision) >> bits) as i32 / 2 + bits as i32];
-        let header = frame * FRAME_WORDS;
+        let header = narrow(frame * FRAME_WORDS);
 
         let word = F::high_word(coordinate);
         let biased = (word & 0x7fff_ffff) >> bits;
         let mantissa = word & comptime![(1u32 << bits) - 1] | min(biased, 1) << bits;
         let window = i32::cast_from(max(biased, 1)) - bias + i32::reinterpret(frames[header + 2]);
-        let product = Turns::product(mantissa, frames, header, window);
-        let product = if comptime![precision.words() == 2] {
-            product.plus(Turns::product(F::low_word(coordinate), frames, header, window - 32))
+        let lower = comptime![precision.words() - 1];
+        let window = u32::cast_from(clamp(window - comptime![32 * lower as i32], 0, LAST_WINDOW));
+        let first = narrow(header + HEADER_WORDS + window as usize / 32);
+        let mut rate = Sequence::<u32>::new();
+        #[unroll]
+        for word in 0..comptime![3 + lower] {
+            // Two shifts, because one by 32 is undefined.
+            let carried = frames[first + comptime![word + 1]] >> 1 >> (31 - window % 32);
+            rate.push(frames[first + word] << (window % 32) | carried);
+        }
+        let product = Turns::product(mantissa, &rate, lower);
+        let product = if comptime![lower == 1] {
+            product.plus(Turns::product(F::low_word(coordinate), &rate, 0usize))
         } else {
             product
         };
@@ -77,19 +89,11 @@ impl Turns {
         product.negated_if(word >> 31 != frames[header + 3]).plus(offset.negated_if(true))
     }
 
-    /// `limb` times the 96 bits of the rate that start at `window`.
-    fn product(limb: u32, frames: &[u32], header: usize, window: i32) -> Turns {
-        let window = u32::cast_from(clamp(window, 0, LAST_WINDOW));
-        let first = header + HEADER_WORDS + window as usize / 32;
-        let mut rate = Sequence::<u32>::new();
-        #[unroll]
-        for word in 0..3usize {
-            // Two shifts, because one by 32 is undefined.
-            let carried = frames[first + word + 1] >> 1 >> (31 - window % 32);
-            rate.push(frames[first + word] << (window % 32) | carried);
-        }
-        let whole = Turns { high: limb * rate[0], low: u32::mul_hi(limb, rate[2]) };
-        whole.plus(Turns { high: u32::mul_hi(limb, rate[1]), low: limb * rate[1] })
+    /// `limb` times the three words of `rate` from `first` on.
+    fn product(limb: u32, rate: &Sequence<u32>, #[comptime] first: usize) -> Turns {
+        let (middle, last) = (rate[comptime![first + 1]], rate[comptime![first + 2]]);
+        let whole = Turns { high: limb * rate[first], low: u32::mul_hi(limb, last) };
+        whole.plus(Turns { high: u32::mul_hi(limb, middle), low: limb * middle })
     }
 
     pub fn plus(&self, other: Turns) -> Turns {

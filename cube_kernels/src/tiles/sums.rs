@@ -95,7 +95,10 @@ impl Sums {
                 F::fixed_product(a, b, comptime![WORD_SHIFTS[word]])
             };
             let at = comptime![start(&self.job, word, vector) + 2 * further];
-            self.returned[0] ^= self.words.add(2 * step.start + part, 2 * step.offset, at, term);
+            let before = self.words.add(2 * step.start + part, 2 * step.offset, at, term);
+            if comptime![!self.job.cuda] {
+                self.returned[0] ^= before;
+            }
         }
     }
 
@@ -103,7 +106,8 @@ impl Sums {
     /// driver tests before each whether the whole plane has one address, which takes longer than the atomic.
     pub fn finish(&self, at_least_one: usize) {
         if comptime![!self.job.cuda] {
-            if min(self.returned[0], 1u32) > at_least_one as u32 {
+            let never = min(self.returned[0], 1u32) > at_least_one as u32;
+            if never {
                 self.words.store(0usize, 0u32);
             }
         }

@@ -36,6 +36,12 @@ impl Job {
         (first, first + dims * (precision.words() - 1))
     }
 
+    /// Whether to leave the unrolling of spread planes to CUDA's compiler. The code is the same, and
+    /// CubeCL's passes are spared a block that takes them half a second.
+    pub fn leaves_planes(&self) -> bool {
+        self.cuda && self.tiling.dims == 3
+    }
+
     /// Whether to unroll the loop along `axis`, and so those inside it.
     pub fn unrolls(&self, axis: usize, operations_per_cell: usize) -> bool {
         let cells: usize = (axis..3).map(|inside| self.tiling.reach(inside)).product();
