@@ -23,7 +23,7 @@ pub use correlate::correlate;
 pub use fft::{Factors, Fields, LARGEST_PRIME, LineFft, Nest, Reached, Side, Spectrum};
 #[cfg(feature = "cuda")]
 pub use launch::cuda;
-pub use launch::{Arguments, DeviceError, Kernel, Launcher, Span, most_units};
+pub use launch::{Arguments, DeviceError, Kernel, Launcher, Span, most_units, processors};
 pub use points::{Coordinates, Correction, Frame, Frames, SortedPoints, extents};
 pub use real::{Constants, Precision};
 pub use rows::{Reduction, reduce_rows};

@@ -61,7 +61,7 @@ impl Launcher for Client {
     unsafe fn launch(&self, kernel: Kernel, [x, y, z]: [u32; 3], arguments: Arguments<'_, Handle>) {
         let bind = |buffer: &Handle| KernelResource::Buffer(buffer.clone().binding());
         let read = repeat_n(BufferIOAttr::ReadOnly, arguments.reads.iter().flatten().count());
-        let written = repeat_n(BufferIOAttr::ReadWrite, arguments.writes.len());
+        let written = repeat_n(BufferIOAttr::ReadWrite, arguments.writes.iter().flatten().count());
         let mut bound = KernelArguments::new();
         bound.resources.reserve_exact(read.len() + written.len());
         bound.resources.extend(arguments.buffers().map(bind));

@@ -28,8 +28,8 @@ pub struct DeviceError(pub String);
 pub struct Arguments<'a, B> {
     /// Buffers that the kernel only reads. Those that this form of it does not use are not bound.
     pub reads: &'a [Option<&'a B>],
-    /// Buffers that the kernel writes, and may read.
-    pub writes: &'a [&'a B],
+    /// Likewise, those that it writes, and may read.
+    pub writes: &'a [Option<&'a B>],
     /// The fields of the kernel's struct of scalars.
     pub scalars: &'a [u32],
 }
@@ -37,7 +37,7 @@ pub struct Arguments<'a, B> {
 impl<B> Arguments<'_, B> {
     /// The buffers that are bound, in order.
     pub fn buffers(&self) -> impl Iterator<Item = &B> {
-        self.reads.iter().flatten().chain(self.writes).copied()
+        self.reads.iter().chain(self.writes).flatten().copied()
     }
 
     /// The scalars and the buffers' lengths, laid out as a kernel reads them.
@@ -150,6 +150,11 @@ pub fn most_units(properties: &DeviceProperties) -> usize {
     wanted.min(hardware.max_units_per_cube as usize)
 }
 
+/// How many processors the device has, or else about as many as a large GPU.
+pub fn processors(properties: &DeviceProperties) -> usize {
+    properties.hardware.num_streaming_multiprocessors.unwrap_or(128) as usize
+}
+
 /// Lays `cubes` out within the device's limit per axis. Kernels ignore the few extra ones.
 pub(crate) fn cube_grid(properties: &DeviceProperties, cubes: usize) -> [u32; 3] {
     let rows = cubes.div_ceil(properties.hardware.max_cube_count.0 as usize);
@@ -198,7 +203,7 @@ macro_rules! scalars {
 }
 
 /// Launches a kernel, for the given precision if it is generic over one. Needs an `unsafe` block.
-/// A read after the first may be an `Option`, and none if the kernel then leaves it alone.
+/// A buffer after the first may be an `Option`, and none if the kernel then leaves it alone.
 macro_rules! launch {
     ($launcher:expr, $module:ident::$kernel:ident[$precision:expr], $($rest:tt)+) => {
         match $precision {
@@ -214,7 +219,8 @@ macro_rules! launch {
         if cubes > 0 {
             let properties = launcher.properties();
             let reads: &[Option<&_>] = &[$($read.into()),*];
-            let absent = reads.iter().rev().fold(0u8, |bits, read| 2 * bits + u8::from(read.is_none()));
+            let writes: &[Option<&_>] = &[$($write.into()),+];
+            let absent = reads.iter().chain(writes).rfold(0u8, |bits, it| 2 * bits + u8::from(it.is_none()));
             // A kernel keeps its device's properties alive, so their address is never another's.
             let key = (std::ptr::from_ref(properties).addr(), $units as u32, absent, $spec);
             let kernel = $crate::Kernel::get(key, |(_, units, absent, spec)| {
@@ -232,7 +238,7 @@ macro_rules! launch {
                 )
             });
             let scalars = $scalars.encode();
-            let arguments = $crate::Arguments { reads, writes: &[$($write),+], scalars: scalars.as_ref() };
+            let arguments = $crate::Arguments { reads, writes, scalars: scalars.as_ref() };
             launcher.launch(kernel, $crate::launch::cube_grid(properties, cubes), arguments);
         }
     }};

@@ -207,8 +207,7 @@ impl<L: Launcher> SortedPoints<L> {
         let table = launcher.allocate(8 * by_turn.end());
         let items = launcher.allocate(4 * item::WORDS * sets * slots);
         let moves = tiling.gathers.then(|| [(); 2].map(|()| launcher.allocate(4 * total)));
-        let unused = launcher.allocate(0);
-        let [undealt, dealt] = moves.as_ref().map_or([&unused; 2], <[_; 2]>::each_ref);
+        let [undealt, dealt] = [0, 1].map(|at| moves.as_ref().map(|moves| &moves[at]));
 
         // SAFETY: a folded coordinate is a cell of the grid whatever its bits, so every bin is
         // below `bins`. Ranks and starts come from the same counters, so they are a permutation,
@@ -248,7 +247,7 @@ impl<L: Launcher> SortedPoints<L> {
                 sizes, Dealing { binning, rounds: tiling.capacity() / UNITS },
             );
         }
-        let places = tiling.gathers.then(|| {
+        let places = moves.as_ref().map(|[undealt, dealt]| {
             let (places, slab) =
                 (launcher.allocate(4 * total), Slab { first_set: 0, sets, stack: 1 });
             // SAFETY: dealing left in `dealt` where the point at each place went.

@@ -112,13 +112,13 @@ impl Scan {
             // SAFETY: the caller vouches for its buffers, and the planes hold these views. Kernels
             // test every place in the volume, and marching back never reads what stands in for activity.
             unsafe {
-                let blur = |input: &L::Buffer, output, total: usize, kind: Blur| {
+                let blur = |input: &L::Buffer, output: &L::Buffer, total: usize, kind: Blur| {
                     launch!(
                         launcher, blur_planes::BlurPlanes[precision], cubes: total.div_ceil(UNITS), units: UNITS,
                         reads: [table, input], writes: [output], sizes(total), kind,
                     )
                 };
-                let march = |activity: &L::Buffer, planes, kind: March| {
+                let march = |activity: &L::Buffer, planes: &L::Buffer, kind: March| {
                     launch!(
                         launcher, march_rays::MarchRays[precision], cubes: rays.div_ceil(UNITS), units: UNITS,
                         reads: [table, attenuation, activity], writes: [planes], sizes(rays), kind,

@@ -21,7 +21,7 @@ use cubecl::prelude::*;
 pub use slopes::Slopes;
 pub use tiling::Tiling;
 
-use crate::launch::{UNITS, launch};
+use crate::launch::{UNITS, launch, processors};
 use crate::points::unsort;
 use crate::{Launcher, SortedPoints, Span};
 use interpolate::interpolate_tile;
@@ -32,6 +32,9 @@ use work::{Batch, Job};
 
 /// The most cubes for the work items of one set: many times what a device runs at once.
 const MOST_SHARES: usize = 1 << 14;
+
+/// Vectors share a cube only if each processor has this many values. With fewer, some would be idle.
+const FILLING_POINTS: usize = 4096;
 
 /// The registers in which a unit keeps values, so as not to gather them a second time.
 const HELD_WORDS: usize = 16;
@@ -177,10 +180,9 @@ impl<L: Launcher> SortedPoints<L> {
         let (values_buffer, values_start) = values.bind(&self.launcher, self.tiling.precision);
         let (grid_buffer, grid_start) = grid.bind(&self.launcher, self.tiling.precision);
         let mut tiling = self.tiling.clone();
-        let fills = slab.sets * slab.stack >= tiling.filling;
+        let fills = slab.sets * slab.stack * self.count
+            >= processors(self.launcher.properties()) * FILLING_POINTS;
         tiling.vectors = tiling.vectors.min(if fills { 1 << slab.stack.ilog2() } else { 1 });
-        // Kernels do not depend on it, so it must not tell them apart.
-        tiling.filling = 0;
         let groups = slab.stack.div_ceil(tiling.vectors);
         let shares = self.slots.min(MOST_SHARES);
         let [cells0, cells1, cells2] = self.grid;

@@ -51,8 +51,6 @@ pub struct Tiling {
     pub plane: usize,
     /// The most vectors that share a cube, and so the window's taps.
     pub vectors: usize,
-    /// With fewer vectors than this in a launch, sharing would leave processors idle.
-    pub filling: usize,
     /// Whether interpolation writes in sorted order, for a second kernel to gather from.
     pub gathers: bool,
     /// Whether cubes write whole tiles for a second kernel to add up, instead of adding to the

@@ -78,7 +78,6 @@ fn grid_points(launcher: &Offline, precision: Precision, dims: usize, sheets: bo
         positive: dims < 3,
         plane: 32,
         vectors: if dims == 2 { 2 } else { 1 },
-        filling: 1,
         gathers: dims == 1,
         merges: dims == 1,
         deterministic: dims == 1,
@@ -95,7 +94,7 @@ fn grid_points(launcher: &Offline, precision: Precision, dims: usize, sheets: bo
     let points = Coordinates { buffer: MEMORY, sets: 1, count, dims, stride: dims };
     let frame = |_| Frame { bits: [0; _], exponent: 0, negative: false, offset: 0 };
     let frames = Frames::new(launcher, (0..dims).map(frame));
-    let (slab, all) = (Slab { first_set: 0, sets: 1, stack: 2 }, || Span::whole(MEMORY));
+    let (slab, all) = (Slab { first_set: 0, sets: 1, stack: 8 }, || Span::whole(MEMORY));
     // SAFETY: nothing runs.
     unsafe {
         let mut sorted = SortedPoints::new(launcher, &tiling, grid, 1, &points, &frames);

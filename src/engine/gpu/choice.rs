@@ -1,6 +1,6 @@
 //! The tilings that a device can run for a grid, and the cheapest of them.
 
-use cube_nufft_kernels::{Launcher, Precision, Tiling, most_units};
+use cube_nufft_kernels::{Launcher, Precision, Tiling, most_units, processors};
 use cubecl::features::{AtomicUsage, Plane};
 use cubecl::ir::{ElemType, FloatKind, Type};
 
@@ -24,8 +24,6 @@ const GATHERED_WORDS: usize = 49;
 const TOO_LARGE_PENALTY: f64 = 1e6;
 /// Vectors share a cube while its tiles stay within this, and leave room for three more cubes.
 const SHARING_BYTES: usize = 48 << 10;
-/// And while each processor has this many points of any vector.
-const FILLING_POINTS: usize = 4096;
 
 /// Rows of 16 cells spread points evenly over the banks, and with one more they are `staggered`. The
 /// smallest tiles are for small devices.
@@ -99,8 +97,7 @@ pub(super) fn cheapest(
     let (spreads, many_points) = (slopes.is_none(), load.count >= MANY_POINTS);
     let taps = slopes.map_or(&gridding.window.taps, |slopes| &slopes.integrals);
     // Enough items to occupy every processor, even if the points crowd into a few tiles.
-    let processors = properties.hardware.num_streaming_multiprocessors.unwrap_or(128) as usize;
-    let item_points = (2 * load.count / processors).next_power_of_two();
+    let item_points = (2 * load.count / processors(properties)).next_power_of_two();
     let has_planes = properties.features.plane.contains(Plane::Ops);
     let base = Tiling {
         precision,
@@ -125,7 +122,6 @@ pub(super) fn cheapest(
             1
         },
         vectors: 1,
-        filling: (processors * FILLING_POINTS).div_ceil(load.count),
         gathers: spreads
             && many_points
             && (load.purpose == Purpose::Targets
