@@ -4,7 +4,7 @@ use cubecl::prelude::*;
 
 use super::cover::Cover;
 use super::pick;
-use super::work::{Batch, Share};
+use super::work::{Batch, Share, Sweep};
 use crate::complex::Pair;
 use crate::launch::{UNITS, narrow, scalars};
 use crate::points::{Packing, Starts, item};
@@ -40,21 +40,16 @@ impl Merging {
         3 - self.packing.dims
     }
 
-    /// How many cells apart along that axis they are.
-    fn step(&self) -> usize {
-        (UNITS / self.slice(self.packing.tile)).clamp(1, self.packing.tile[self.axis()])
+    fn sweep(&self) -> Sweep {
+        Sweep::over(self.packing.tile[self.axis()], self.slice(self.packing.tile), UNITS)
     }
 
     fn slice(&self, shape: [usize; 3]) -> usize {
         shape[self.axis() + 1..].iter().product()
     }
 
-    fn lanes(&self) -> usize {
-        self.step() * self.slice(self.packing.tile)
-    }
-
     pub fn units(&self) -> usize {
-        self.lanes().next_multiple_of(32)
+        self.sweep().lanes().next_multiple_of(32)
     }
 }
 
@@ -69,10 +64,11 @@ pub(super) fn merge_tiles<F: Float>(
     #[comptime] merging: Merging,
 ) {
     let unit = UNIT_POS as usize;
-    if CUBE_POS >= sizes.cubes || unit >= comptime![merging.lanes()] {
+    let sweep = comptime![merging.sweep()];
+    if CUBE_POS >= sizes.cubes || unit >= comptime![sweep.lanes()] {
         terminate!();
     }
-    let (packing, axis, step) = comptime![(merging.packing, merging.axis(), merging.step())];
+    let (packing, axis, step) = comptime![(merging.packing, merging.axis(), sweep.slices_per_step)];
     let (tile, padded) = comptime![(packing.tile, packing.padded)];
     let tile_cells = comptime![padded[0] * padded[1] * padded[2]];
     let row = CUBE_POS / sizes.tiles2;
@@ -99,7 +95,7 @@ pub(super) fn merge_tiles<F: Float>(
         pick(sizes.cells0 - at0, sizes.cells1 - at1, sizes.cells2 - at2, axis),
     );
 
-    let rounds = comptime![tile[axis].div_ceil(step)];
+    let rounds = comptime![sweep.steps()];
     let mut sums = Array::<Pair<F>>::new(rounds);
     #[unroll]
     for round in 0..rounds {

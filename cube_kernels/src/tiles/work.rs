@@ -112,7 +112,7 @@ impl Share {
     }
 }
 
-/// How units walk a padded tile to or from the grid. Each keeps its place within a slice of the
+/// How units walk a tile to or from the grid. Each keeps its place within a slice of the
 /// first axis, so that most of its address is worked out once.
 #[derive(Clone, Copy)]
 pub(super) struct Sweep {
@@ -125,8 +125,11 @@ pub(super) struct Sweep {
 impl Sweep {
     pub fn new(tiling: &Tiling, elements_per_cell: usize) -> Self {
         let slices = tiling.padded()[3 - tiling.dims] / tiling.layers;
-        let slice = elements_per_cell * tiling.layer_cells() / slices;
-        Self { slice, slices, slices_per_step: (tiling.units / slice).clamp(1, slices) }
+        Self::over(slices, elements_per_cell * tiling.layer_cells() / slices, tiling.units)
+    }
+
+    pub fn over(slices: usize, slice: usize, units: usize) -> Self {
+        Self { slice, slices, slices_per_step: (units / slice).clamp(1, slices) }
     }
 
     pub fn lanes(&self) -> usize {
