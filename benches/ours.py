@@ -2,6 +2,7 @@
 import json
 import subprocess
 import tempfile
+import time
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -16,6 +17,7 @@ class Result:
     output: np.ndarray
     times: dict[str, float]
     gradient: np.ndarray | None  # by the values, given a cotangent
+    seconds: float  # of the whole process
 
 
 def flags(case: Case, kind: int) -> list[str]:
@@ -30,8 +32,10 @@ def run(command: list[str], inputs: dict[str, np.ndarray], options: list[str], t
     with tempfile.TemporaryDirectory() as folder:
         source, result = Path(folder, "in.safetensors"), Path(folder, "out.safetensors")
         save_file({name: np.ascontiguousarray(array) for name, array in pairs.items()}, source)
+        start = time.perf_counter()
         printed = subprocess.check_output([*command, str(source), str(result), *options, *["--time"] * timed])
+        seconds = time.perf_counter() - start
         saved = load_file(result)
     if np.iscomplexobj(inputs["values"]):
         saved = {name: saved[name].view(inputs["values"].dtype)[..., 0] for name in {"output", "grad_values"} & set(saved)}
-    return Result(saved["output"], json.loads(printed.splitlines()[-1]) if printed else {}, saved.get("grad_values"))
+    return Result(saved["output"], json.loads(printed.splitlines()[-1]) if printed else {}, saved.get("grad_values"), seconds)

@@ -67,6 +67,12 @@ impl Launcher for Client {
         bound.resources.extend(arguments.buffers().map(bind));
         bound.declared_io.extend(read.chain(written));
         bound.info = arguments.info();
-        Client::launch(self, Box::new(kernel), CubeCount::Static(x, y, z), bound);
+        let cubes = CubeCount::Static(x, y, z);
+        #[cfg(feature = "cuda-runtime")]
+        if kernel.is_new && self.is_cuda() {
+            let kernel = super::cuda::ahead::Ahead::start(self, kernel);
+            return Client::launch(self, Box::new(kernel), cubes, bound);
+        }
+        Client::launch(self, Box::new(kernel), cubes, bound);
     }
 }

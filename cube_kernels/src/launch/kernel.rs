@@ -16,6 +16,8 @@ pub struct Kernel {
     kernel: &'static dyn CubeKernel,
     /// The kernel's own, with a 128-bit digest in place of its settings.
     id: &'static KernelId,
+    /// Whether it was built for this launch, and so has yet to be compiled.
+    pub is_new: bool,
 }
 
 /// For each type of kernel and key, a `HashMap<Key, Kernel>`.
@@ -38,11 +40,13 @@ impl Kernel {
         let mut built = BUILT.write().unwrap_or_else(PoisonError::into_inner);
         let forms = built.entry(kind).or_insert_with(|| Box::<HashMap<Key, Self>>::default());
         let forms: &mut HashMap<Key, Self> = forms.downcast_mut().expect("its kind is its type");
-        *forms.entry(key).or_insert_with_key(|key| {
+        let is_new = !forms.contains_key(&key);
+        let kernel = *forms.entry(key).or_insert_with_key(|key| {
             let kernel = Box::leak(Box::new(build(key.clone())));
             let (id, digest) = (kernel.id(), kernel.id().stable_hash());
-            Self { kernel, id: Box::leak(Box::new(id.info(digest))) }
-        })
+            Self { kernel, id: Box::leak(Box::new(id.info(digest))), is_new: false }
+        });
+        Self { is_new, ..kernel }
     }
 }
 

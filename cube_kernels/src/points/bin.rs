@@ -101,12 +101,13 @@ pub(super) fn rank<F: Real>(
         for round in together..ROUNDS {
             counters[comptime![round - together]] = counters[round];
         }
-        #[unroll]
+        // CUDA's compiler unrolls this itself, and sooner.
+        #[unroll(comptime![!spec.cuda])]
         for round in 0..together {
             let index = min(first + (group + round) * UNITS, sizes.count - 1);
             let point = read::<F>(coordinates, set, index, sizes, spec.packing.dims);
             let tile = fold::<F>(&point, frames, set, sizes, spec.packing).tile;
-            counters[comptime![ROUNDS - together + round]] =
+            counters[comptime![ROUNDS - together] + round] =
                 counter_of(table, first_counts, tile, index, sizes, spec);
         }
     }

@@ -102,7 +102,7 @@ fn read<F: Real>(
             let (base, inside) = work.plane(footprint.cell, outer, comptime![job.tiling.clone()]);
             if inside {
                 let mut plane = zeros::<F>(vectors);
-                #[unroll(rows)]
+                #[unroll(comptime![job.expands(1, operations)])]
                 for row in 0..work.reach(rows, comptime![job.tiling.reach(1)]) {
                     let (first, second) = walk.row(base, row);
                     let (first, second) =

@@ -168,7 +168,7 @@ fn add<F: Real>(
     }
     let operations = comptime![2 * tiling.vectors * tiling.words];
     let (planes, rows) = comptime![(job.unrolls(0, operations), job.unrolls(1, operations))];
-    #[unroll(comptime![planes && !job.leaves_planes()])]
+    #[unroll(comptime![job.expands(0, operations)])]
     for outer in 0..work.reach(planes, comptime![tiling.reach(0)]) {
         let (plane, inside) = work.plane(footprint.cell, outer, comptime![tiling.clone()]);
         if inside {

@@ -36,10 +36,10 @@ impl Job {
         (first, first + dims * (precision.words() - 1))
     }
 
-    /// Whether to leave the unrolling of spread planes to CUDA's compiler. The code is the same, and
-    /// CubeCL's passes are spared a block that takes them half a second.
-    pub fn leaves_planes(&self) -> bool {
-        self.cuda && self.tiling.dims == 3
+    /// Whether CubeCL is to unroll the loop along `axis`. Leaving one of the two loops to CUDA's compiler
+    /// gives much the same code, and spares CubeCL's passes a block that takes them half a second.
+    pub fn expands(&self, axis: usize, operations_per_cell: usize) -> bool {
+        self.unrolls(axis, operations_per_cell) && (!self.cuda || self.tiling.reach(axis) == 1)
     }
 
     /// Whether to unroll the loop along `axis`, and so those inside it.

@@ -42,6 +42,15 @@ fn every_kernel_compiles_as_cuda() {
     }
 }
 
+/// Or NVRTC would not find them in its cache.
+#[test]
+fn cuda_sources_repeat() {
+    for kernel in every_kernel(HOPPER.properties(), true, &[F32]) {
+        let [first, second] = [(); 2].map(|()| HOPPER.compile(&*kernel).unwrap().source);
+        assert!(first == second, "{}", kernel.name());
+    }
+}
+
 /// The size of the code object, or the compiler's log.
 fn hiprtc(source: &str) -> Result<usize, String> {
     let source = CString::new(source).unwrap();

@@ -1,13 +1,17 @@
 //! From a kernel to PTX, which needs NVRTC and the CUDA headers but no GPU.
 
+use std::path::Path;
+
 use cubecl::Compiler;
 use cubecl::features::{AtomicUsage, Plane};
 use cubecl::ir::{self, ElemType, FloatKind, Type};
 use cubecl::prelude::*;
 use cubecl_cpp::shared::{CompilationOptions, CppCompiler, register_supported_types};
 use cubecl_cpp::target::Cuda;
+use cudarc::driver::CudaContext;
 use cudarc::nvrtc::{CompileOptions, Ptx, compile_ptx_with_opts};
 
+use super::repeatable;
 use crate::DeviceError;
 
 /// What differs between NVIDIA GPUs, from compute capability 7.0 on.
@@ -70,23 +74,50 @@ impl CudaModel {
 
     /// Compiles `kernel`, with the headers under `CUDA_PATH` or else `/usr/local/cuda`.
     pub fn compile(&self, kernel: &dyn CubeKernel) -> Result<CudaProgram, DeviceError> {
+        let toolkit = std::env::var_os("CUDA_PATH").unwrap_or("/usr/local/cuda".into());
+        CudaProgram::new(kernel, self.architecture, toolkit.as_ref())
+    }
+}
+
+/// As [`CudaModel::architecture`].
+pub(super) fn architecture(context: &CudaContext) -> Result<u32, DeviceError> {
+    let (major, minor) = context.compute_capability()?;
+    Ok((10 * major + minor) as u32)
+}
+
+impl CudaProgram {
+    /// The source and the options are those of CubeCL's runtime to the letter, as they are NVRTC's key to its cache.
+    pub(super) fn new(
+        kernel: &dyn CubeKernel,
+        architecture: u32,
+        toolkit: &Path,
+    ) -> Result<Self, DeviceError> {
         let mut options = CompilationOptions::default();
         options.supports_features.grid_constants = true;
-        let definition = kernel.define();
+        let definition = repeatable::define(kernel);
         let name = definition.settings.kernel_name.clone();
         let compiled = CppCompiler::<Cuda>::default().compile(definition, &options);
         let compiled = compiled.map_err(|error| DeviceError(error.to_string()))?;
         let source = compiled.to_string();
 
-        let toolkit = std::env::var("CUDA_PATH").unwrap_or("/usr/local/cuda".into());
-        let options = CompileOptions {
-            include_paths: vec![format!("{toolkit}/include/cccl"), format!("{toolkit}/include")],
-            options: vec![format!("--gpu-architecture=sm_{}", self.architecture)],
-            ..Default::default()
-        };
+        let suffix = if architecture >= 90 { "a" } else { "" };
+        let headers = toolkit.join("include");
+        let include = |path: &Path| format!("--include-path={}", path.display());
+        let mut options = vec![
+            format!("--gpu-architecture=sm_{architecture}{suffix}"),
+            include(&headers),
+            "-lineinfo".into(),
+        ];
+        options.extend(
+            Some(headers.join("cccl")).filter(|path| path.exists()).as_deref().map(include),
+        );
+        let options = CompileOptions { options, ..Default::default() };
         let ptx = compile_ptx_with_opts(&source, options).map_err(|error| {
-            DeviceError(format!("NVRTC, with the headers under CUDA_PATH={toolkit}: {error}"))
+            DeviceError(format!(
+                "NVRTC, with the headers under CUDA_PATH={}: {error}",
+                toolkit.display()
+            ))
         })?;
-        Ok(CudaProgram { name, source, ptx, shared_bytes: compiled.shared_memory_size })
+        Ok(Self { name, source, ptx, shared_bytes: compiled.shared_memory_size })
     }
 }

@@ -1,7 +1,10 @@
 //! The seam on a CUDA stream and on memory that belong to another library, with no CubeCL runtime.
 
+#[cfg(feature = "cuda-runtime")]
+pub(super) mod ahead;
 mod compile;
 mod pool;
+mod repeatable;
 
 use std::cell::RefCell;
 use std::collections::HashMap;
@@ -47,15 +50,15 @@ impl Gpu {
         if let Some((_, gpu)) = gpus.iter().find(|(ordinal, _)| *ordinal == context.ordinal()) {
             return Ok(gpu.clone());
         }
-        let (major, minor) = context.compute_capability()?;
         let shared_bytes = CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN;
         let model = CudaModel {
-            architecture: (10 * major + minor) as u32,
+            architecture: compile::architecture(context)?,
             processors: context.attribute(CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT)? as u32,
             shared_bytes: context.attribute(shared_bytes)? as usize,
             memory_bytes: context.total_mem()? as u64,
         };
         if model.architecture < 70 {
+            let (major, minor) = (model.architecture / 10, model.architecture % 10);
             let found = format!("expected compute capability 7.0 or more, got {major}.{minor}");
             return Err(DeviceError(found));
         }
