@@ -20,6 +20,10 @@ Row = tuple[str, float, float]  # label, milliseconds, and those of what it is c
 Run = Callable[..., ours.Result]
 
 
+def with_new_points(times: dict[str, float]) -> float:
+    return times["points_ms"] + times["execute_ms"]
+
+
 def backward(run: Run) -> Iterator[Row]:
     """The backward pass for values and points, against the forward pass."""
     for name in MULTI_COIL:
@@ -61,14 +65,14 @@ def crowding(run: Run) -> Iterator[Row]:
         even = run(inputs, ours.flags(case, kind)).times
         inputs["points"][:] = 0.7
         crowded = run(inputs, ours.flags(case, kind)).times
-        yield f"t{kind} with new points", sum(crowded.values()), sum(even.values())
+        yield f"t{kind} with new points", with_new_points(crowded), with_new_points(even)
 
 
 def growth(run: Run) -> Iterator[Row]:
     """Ten million points, against one million."""
     for name in ["uniform2d", "cluster3d"]:
         many, few = (replace(CASES[name], points=count) for count in (10_000_000, 1_000_000))
-        times = [sum(run(cases.make_inputs(case, 1, 1), ours.flags(case, 1)).times.values()) for case in (many, few)]
+        times = [with_new_points(run(cases.make_inputs(case, 1, 1), ours.flags(case, 1)).times) for case in (many, few)]
         yield f"{name} t1, new points", times[0], times[1]
 
 

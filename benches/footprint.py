@@ -4,7 +4,6 @@ import argparse
 import importlib
 import multiprocessing
 import os
-import tempfile
 import threading
 import time
 from collections.abc import Callable
@@ -71,15 +70,6 @@ def main() -> None:
         print(f"  {case.shape!s:14} {case.dtype} {time.perf_counter() - start:5.2f}", flush=True)
 
     del os.environ["CUDA_CACHE_DISABLE"]
-    print("The same for every row at its full size, with an empty cache and then a second time")
-    for case in cases.GPU:
-        for kind in case.types:
-            inputs = cases.make_inputs(case, kind, 1)
-            with tempfile.TemporaryDirectory() as cache:
-                fresh = ["env", f"CUDA_CACHE_PATH={cache}", *command]
-                first, second = (ours.run(fresh, inputs, ours.flags(case, kind), timed=False).seconds for _ in range(2))
-            print(f"  {case.name:14} t{kind} {first:5.2f} {second:5.2f}", flush=True)
-
     print("Megabytes for a type 1 with its inputs and output, beyond those of a tiny one")
 
     def peaks(name: str) -> list[float]:

@@ -90,7 +90,9 @@ fn transform_gives_outputs_gradients_and_times() {
     let printed =
         succeeds(&folder, "transform in out --type=1 --shape=4,5 --sign=-1 --order=fft --time");
     let times: serde_json::Value = serde_json::from_str(printed.lines().last().unwrap()).unwrap();
-    assert!(times["execute_ms"].as_f64() > Some(0.0) && times["points_ms"].as_f64() > Some(0.0));
+    for field in ["first_ms", "execute_ms", "points_ms"] {
+        assert!(times[field].as_f64() > Some(0.0), "{field} in {times}");
+    }
 
     let saved = read_tensors(&folder.path().join("out"));
     assert_eq!(

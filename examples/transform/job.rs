@@ -1,6 +1,7 @@
 //! Planning, applying, differentiating and timing, for either framework.
 
 use std::collections::BTreeMap;
+use std::time::Instant;
 
 use anyhow::{Context, Result, bail, ensure};
 use cube_nufft::io::{Array, write_safetensors};
@@ -115,8 +116,12 @@ pub fn run<F: Framework>(arguments: &Arguments, framework: F) -> Result<()> {
         |name: &&str| framework.upload(arrays.get(name)?).with_context(|| format!("`{name}`"));
     let mut inputs = names.iter().map(upload).collect::<Result<Vec<_>>>()?;
     inputs[0] = F::reshape(inputs[0].clone(), &layout.stacked)?;
+    framework.sync()?;
+    let start = Instant::now();
     let planned = F::plan(&job, &inputs[1..], None)?;
     let output = F::apply(&job, &planned, inputs[0].clone())?;
+    framework.sync()?;
+    let first_ms = start.elapsed().as_secs_f64() * 1e3;
 
     let shared_rank = if matches!(kind, Kind::Radon | Kind::Fbp) { 1 } else { 2 };
     let per_item = inputs[1..].iter().any(|parameter| F::shape(parameter).len() > shared_rank);
@@ -160,7 +165,7 @@ pub fn run<F: Framework>(arguments: &Arguments, framework: F) -> Result<()> {
         let sync = || framework.sync();
         let execute_ms = median_ms(sync, || F::apply(&job, &planned, inputs[0].clone()))?;
         let points_ms = median_ms(sync, || F::plan(&job, &inputs[1..], Some(&planned)))?;
-        let mut times = serde_json::json!({ "execute_ms": execute_ms, "points_ms": points_ms });
+        let mut times = serde_json::json!({ "first_ms": first_ms, "execute_ms": execute_ms, "points_ms": points_ms });
         if arrays.find("cotangent").is_some() {
             let leaves = leaves()?;
             let planned = F::plan(&job, &leaves[1..], Some(&planned))?;

@@ -4,7 +4,7 @@
 //! there, so that CubeCL only has to look it up. Nothing that they make is run, so a failure is left for CubeCL
 //! to meet and report.
 
-use std::sync::{Arc, Mutex, Once, PoisonError};
+use std::sync::{Arc, Mutex, Once, OnceLock, PoisonError};
 use std::thread;
 
 use cubecl::cuda::install::cuda_path;
@@ -12,10 +12,12 @@ use cubecl::prelude::*;
 use cudarc::driver::CudaContext;
 
 use super::compile::{CudaProgram, architecture};
+use super::exit::Compiling;
 use super::repeatable;
 use crate::Kernel;
 
-/// Jobs wait here until CubeCL first compiles a kernel. If it keeps them all on disk, it never does.
+/// Jobs wait here until CubeCL has compiled one kernel, which sets the compilers up. If it keeps them all on disk,
+/// it never does.
 static HELD: Mutex<Option<Vec<Arc<Job>>>> = Mutex::new(Some(Vec::new()));
 
 struct Job {
@@ -34,6 +36,7 @@ impl Job {
     }
 
     fn fill_cache(&self) -> Option<()> {
+        let _compiling = Compiling::begin();
         let context = CudaContext::new(self.ordinal).ok()?;
         let program = CudaProgram::new(&self.kernel, architecture(&context).ok()?, &cuda_path()?);
         context.load_module(program.ok()?.ptx).ok().map(drop)
@@ -45,7 +48,11 @@ impl Job {
 }
 
 /// A kernel at its first launch.
-pub(crate) struct Ahead(Arc<Job>);
+pub(crate) struct Ahead {
+    job: Arc<Job>,
+    /// Set while CubeCL compiles it, which ends with dropping it.
+    compiling: OnceLock<Compiling>,
+}
 
 impl Ahead {
     pub fn start(client: &Client, kernel: Kernel) -> Self {
@@ -60,36 +67,38 @@ impl Ahead {
                 None => job.clone().start(),
             }
         }
-        Self(job)
+        Self { job, compiling: OnceLock::new() }
     }
 }
 
-/// No thread may still be in the driver when a process that has waited for its device exits.
 impl Drop for Ahead {
     fn drop(&mut self) {
-        self.0.finish_or_cancel();
+        self.job.finish_or_cancel();
+        if self.compiling.take().is_some() {
+            let held = HELD.lock().unwrap_or_else(PoisonError::into_inner).take();
+            held.into_iter().flatten().for_each(Job::start);
+        }
     }
 }
 
 impl KernelMetadata for Ahead {
     fn name(&self) -> &'static str {
-        self.0.kernel.name()
+        self.job.kernel.name()
     }
 
     fn id(&self) -> KernelId {
-        self.0.kernel.id()
+        self.job.kernel.id()
     }
 
     fn address_type(&self) -> ElemType {
-        self.0.kernel.address_type()
+        self.job.kernel.address_type()
     }
 }
 
 impl CubeKernel for Ahead {
     fn define(&self) -> KernelDefinition {
-        self.0.finish_or_cancel();
-        let held = HELD.lock().unwrap_or_else(PoisonError::into_inner).take();
-        held.into_iter().flatten().for_each(Job::start);
-        repeatable::define(&self.0.kernel)
+        self.job.finish_or_cancel();
+        self.compiling.get_or_init(Compiling::begin);
+        repeatable::define(&self.job.kernel)
     }
 }

@@ -3,6 +3,8 @@
 #[cfg(feature = "cuda-runtime")]
 pub(super) mod ahead;
 mod compile;
+#[cfg(feature = "cuda-runtime")]
+mod exit;
 mod pool;
 mod repeatable;
 
