@@ -1,6 +1,7 @@
-//! Memory and compiled kernels stay flat, and running out of memory is an error.
+//! Memory and compiled kernels stay flat, running out of memory is an error, and a process ends cleanly.
 
 use std::alloc::{GlobalAlloc, Layout, System};
+use std::process::ExitStatus;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 use burn::tensor::{DType, Device, Tensor};
@@ -8,6 +9,8 @@ use cube_nufft::burn::Plan;
 use cube_nufft::{Error, Options};
 
 use crate::harness::*;
+
+const ALONE: &str = "CUBE_NUFFT_ALONE";
 
 static HOST_BYTES: AtomicUsize = AtomicUsize::new(0);
 static LARGEST_ALLOWED: AtomicUsize = AtomicUsize::new(usize::MAX);
@@ -48,17 +51,43 @@ pub fn alone(test: impl FnOnce()) {
 }
 
 pub fn alone_with(environment: &[(&str, &str)], test: impl FnOnce()) {
-    const MARK: &str = "CUBE_NUFFT_ALONE";
-    if std::env::var_os(MARK).is_some() {
+    if std::env::var_os(ALONE).is_some() {
         return test();
     }
+    run_again(environment);
+}
+
+/// Requires that the calling test pass in a new process, and tells how that then ended.
+fn run_again(environment: &[(&str, &str)]) -> ExitStatus {
     let name = std::thread::current().name().unwrap().to_owned();
     let mut command = std::process::Command::new(std::env::current_exe().unwrap());
     command.envs(environment.iter().copied());
     let output =
-        command.args(["--exact", "--include-ignored", &name]).env(MARK, "1").output().unwrap();
+        command.args(["--exact", "--include-ignored", &name]).env(ALONE, "1").output().unwrap();
     let report = String::from_utf8_lossy(&output.stdout);
     assert!(report.contains(" 1 passed"), "{report}{}", String::from_utf8_lossy(&output.stderr));
+    output.status
+}
+
+#[cfg(feature = "cuda")]
+#[test]
+fn a_process_may_exit_while_its_kernels_compile() {
+    const WAIT: &str = "CUBE_NUFFT_WAIT_MS";
+    if let Ok(wait) = std::env::var(WAIT) {
+        let (values, points, _) =
+            Problem::random(Kind::Type1, DType::F32, &[20, 16, 12], 500).tensors();
+        let plan = Plan::new(points, &[20, 16, 12], Options::new()).unwrap();
+        let _queued = plan.type1::<4, 6>(values).unwrap();
+        // CubeCL starts on its queue only when that is full or flushed, and flushing waits.
+        std::thread::spawn(|| device().flush());
+        return std::thread::sleep(std::time::Duration::from_millis(wait.parse().unwrap()));
+    }
+    for wait in ["0", "50", "150", "300", "500", "800"] {
+        let cache = tempfile::tempdir().unwrap();
+        let cache = ("CUDA_CACHE_PATH", cache.path().to_str().unwrap());
+        let status = run_again(&[(WAIT, wait), cache]);
+        assert!(status.success(), "{status} on leaving after {wait} ms");
+    }
 }
 
 /// Trains through a few conjugate-gradient iterations, on `count` new points.
