@@ -157,6 +157,8 @@ impl Units {
 
 #[cfg(test)]
 mod tests {
+    use std::assert_matches;
+
     use super::*;
 
     fn length(point: &[f64]) -> f64 {
@@ -229,11 +231,11 @@ mod tests {
 
     #[test]
     fn bad_arguments_are_errors() {
-        assert!(matches!(radial(usize::MAX, 2), Err(Error::TooLarge { .. })));
-        assert!(matches!(stack_of_stars(usize::MAX, 0, 2), Err(Error::TooLarge { .. })));
-        assert!(matches!(stack_of_stars(0, 2, 2), Err(Error::Value { .. })));
-        assert!(matches!(spiral(1, 8, f64::NAN), Err(Error::Value { .. })));
-        assert!(matches!(Units::Bart.to_radians(&[1.0; 3], &[4, 4]), Err(Error::Shape { .. })));
+        assert_matches!(radial(usize::MAX, 2), Err(Error::TooLarge { .. }));
+        assert_matches!(stack_of_stars(usize::MAX, 0, 2), Err(Error::TooLarge { .. }));
+        assert_matches!(stack_of_stars(0, 2, 2), Err(Error::Value { .. }));
+        assert_matches!(spiral(1, 8, f64::NAN), Err(Error::Value { .. }));
+        assert_matches!(Units::Bart.to_radians(&[1.0; 3], &[4, 4]), Err(Error::Shape { .. }));
         assert!(radial(0, 8).unwrap().is_empty() && radial(8, 0).unwrap().is_empty());
     }
 }

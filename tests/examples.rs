@@ -21,8 +21,9 @@ use tempfile::TempDir;
 
 fn example(folder: &TempDir, command: &str) -> Output {
     let mut words = command.split(' ');
-    let tests = std::env::current_exe().unwrap();
-    let program = tests.ancestors().nth(2).unwrap().join("examples").join(words.next().unwrap());
+    let (name, tests) = (words.next().unwrap(), std::env::current_exe().unwrap());
+    // This is `<profile>/build/<package>/<hash>/out/<test>`.
+    let program = tests.ancestors().nth(5).unwrap().join("examples").join(name);
     Command::new(program).args(words).current_dir(folder).output().unwrap()
 }
 

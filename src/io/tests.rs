@@ -1,5 +1,6 @@
 //! Files are spelled out byte by byte, as other programs write them.
 
+use std::assert_matches;
 use std::collections::BTreeMap;
 use std::fs;
 
@@ -159,7 +160,7 @@ fn a_failed_write_leaves_the_old_files_whole() {
     fs::write(path("scan.cfl"), "old").unwrap();
     fs::create_dir(path("scan.hdr")).unwrap();
     let outcome = write_cfl(path("scan"), &matrix(ROW_MAJOR.to_vec()));
-    assert!(matches!(outcome, Err(Error::Write { path, .. }) if path.ends_with("scan.hdr")));
+    assert_matches!(outcome, Err(Error::Write { path, .. }) if path.ends_with("scan.hdr"));
     refused(write_cfl(path("scan"), &matrix(vec![0.1f64; 6])), "single precision");
     refused(write_npy(path("absent/a.npy"), &matrix(ROW_MAJOR.to_vec())), "a.npy");
     assert_eq!(fs::read(path("scan.cfl")).unwrap(), b"old");

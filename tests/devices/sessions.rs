@@ -1,5 +1,6 @@
 //! How long a server holds its plans, and what happens when either side goes.
 
+use std::assert_matches;
 use std::net::TcpListener;
 use std::sync::Barrier;
 use std::time::Duration;
@@ -43,7 +44,7 @@ fn a_plan_is_held_once_until_its_last_clone_is_dropped() {
     assert_eq!(plans_held(&device), Ok(1));
     drop(last);
     assert_eq!(plans_held(&device), Ok(0));
-    assert!(matches!(plans_held(&local()), Err(Error::Device { .. })));
+    assert_matches!(plans_held(&local()), Err(Error::Device { .. }));
 }
 
 #[test]

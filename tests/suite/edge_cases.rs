@@ -1,5 +1,6 @@
 //! Points and values that other libraries have got wrong.
 
+use std::assert_matches;
 use std::f64::consts::{PI, TAU};
 
 use burn::tensor::DType;
@@ -104,10 +105,7 @@ fn non_finite_points_are_an_error_on_the_host_and_nan_on_a_device() {
             }
             for spoilt in cases {
                 if on_cpu() {
-                    assert!(matches!(
-                        spoilt.run(),
-                        Err(Error::NonFinite { index: 30, axis: 1, .. })
-                    ));
+                    assert_matches!(spoilt.run(), Err(Error::NonFinite { index: 30, axis: 1, .. }));
                 } else {
                     check_non_finite(&spoilt);
                 }

@@ -1,5 +1,6 @@
 //! Bad input gets an error that names what was expected and what came.
 
+use std::assert_matches;
 use std::fmt::Debug;
 
 use burn::tensor::{DType, Device, Tensor};
@@ -112,7 +113,7 @@ fn two_checkpointing_strategies() {
     let plan =
         Plan::new(zeros([10, 2]).autodiff().require_grad(), &[4, 6], Options::new()).unwrap();
     let values = Tensor::zeros([10, 2], &device().autodiff().gradient_checkpointing());
-    assert!(matches!(plan.type1::<2, 3>(values), Err(Error::Device { .. })));
+    assert_matches!(plan.type1::<2, 3>(values), Err(Error::Device { .. }));
 }
 
 #[test]
@@ -121,10 +122,7 @@ fn tolerances_out_of_reach() {
         let limit = if dtype == DType::F32 { 1e-6 } else { 1e-12 };
         for tolerance in [limit * 0.9, 0.0, -1.0, 1.0, f64::NAN, f64::INFINITY] {
             let outcome = Problem::random(Type1, dtype, &[4], 1).within(tolerance).run();
-            assert!(
-                matches!(outcome, Err(Error::Tolerance { tightest, .. }) if tightest == limit),
-                "{outcome:?}"
-            );
+            assert_matches!(outcome, Err(Error::Tolerance { tightest, .. }) if tightest == limit);
         }
     }
 }
@@ -145,6 +143,6 @@ fn sizes_past_the_limits() {
         attempt(Type1, [1 << 30, 1], &[4], [10, 2], options),
         attempt(Type1, [1, 2], &[512, 512], [1 << 22, 1, 2], options),
     ] {
-        assert!(matches!(outcome, Err(Error::TooLarge { .. })), "{outcome:?}");
+        assert_matches!(outcome, Err(Error::TooLarge { .. }));
     }
 }

@@ -1,6 +1,7 @@
 //! Memory and compiled kernels stay flat, running out of memory is an error, and a process ends cleanly.
 
 use std::alloc::{GlobalAlloc, Layout, System};
+use std::assert_matches;
 use std::process::ExitStatus;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
@@ -174,12 +175,12 @@ fn host_memory_running_out_is_an_error() {
             Tensor::<2>::zeros([1, 2], &Device::flex()),
             Tensor::<3>::ones([1000, 1, 2], &Device::flex()),
         );
-        assert!(matches!(
+        assert_matches!(
             Plan::new(points.clone(), &[8000, 8000], Options::new()),
             Err(Error::Failed(_))
-        ));
+        );
         let plan = Plan::new(points, &[200, 200], Options::new()).unwrap();
-        assert!(matches!(plan.type1::<3, 4>(values.clone()), Err(Error::Failed(_))));
+        assert_matches!(plan.type1::<3, 4>(values.clone()), Err(Error::Failed(_)));
         let modes = complexes(plan.type1::<3, 4>(values.narrow(0, 0, 1)).unwrap());
         assert_within(&modes, &[C::new(1.0, 1.0); 200 * 200], 1e-5, "afterwards");
     });

@@ -1,5 +1,7 @@
 //! Type 3 meets its tolerance wherever its points and targets lie.
 
+use std::assert_matches;
+
 use burn::tensor::{DType, Tensor};
 use cube_nufft::burn::Type3Plan;
 use cube_nufft::{Error, Options, Sign};
@@ -99,7 +101,7 @@ fn a_huge_extent_is_refused() {
     for size in [1e6, 1e30] {
         let far = [[size; 3], [-size; 3]].concat();
         let outcome = between(DType::F32, 3, far.clone(), far).run();
-        assert!(matches!(outcome, Err(Error::TooLarge { .. })), "{outcome:?}");
+        assert_matches!(outcome, Err(Error::TooLarge { .. }));
     }
 }
 
